@@ -1,7 +1,9 @@
 # Each target makes the environment that it needs. Python 3.11 or later is the only other requirement.
 PYTHON ?= python3
+SHARED = $(or $(VOXFACTOR_SHARED),../shared)
+BENCH = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python
 
-.PHONY: demo test lint oracles bench bench-accuracy bench-paper background lock
+.PHONY: demo test lint oracles bench bench-accuracy bench-paper background reference lock
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/voxfactor demo
@@ -16,28 +18,31 @@ lint: .venv/ready
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-# Adds the test oracles that need a C compiler.
+# Adds the test oracles that are large or need a C compiler, and PyTorch.
 oracles: .venv/ready
-	.venv/bin/pip install --quiet --constraint requirements.lock pysptk setuptools
+	.venv/bin/pip install --quiet --constraint requirements.lock --group oracles torch==2.13.0
 
 bench: .venv-bench/ready
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python benchmarks/run.py $(ONLY)
+	$(BENCH) benchmarks/run.py $(ONLY)
 
-bench-accuracy: .venv/ready
-	.venv/bin/python benchmarks/accuracy.py $(METHOD)
+bench-accuracy: .venv-bench/ready
+	$(BENCH) benchmarks/accuracy.py $(METHOD)
 
 bench-paper: .venv/ready
 	.venv/bin/python benchmarks/mfa_paper.py
 	.venv/bin/python benchmarks/eigenvoice_paper.py
 
-# Retrains the model that ships in the package.
+# These two retrain the models that ship in the package.
+reference: .venv/ready
+	.venv/bin/python scripts/make_reference.py $(SHARED)/speech/background/all.csv $(SHARED)/models/campplus.onnx
+
 background: .venv/ready
-	.venv/bin/voxfactor background train $(or $(VOXFACTOR_SHARED),../shared)/speech/background/all.csv \
+	.venv/bin/voxfactor background train $(SHARED)/speech/background/all.csv \
 		--seed 0 --out src/voxfactor/models/background.npz
 
 lock: .venv/ready
 	.venv/bin/pip install --quiet uv
-	.venv/bin/uv pip compile pyproject.toml --all-extras --group dev --group oracles --universal \
+	.venv/bin/uv pip compile pyproject.toml --extra dask --extra embedding --extra plots --group dev --group oracles --universal \
 		--python-version 3.11 --no-annotate --custom-compile-command "make lock" --quiet -o requirements.lock
 
 .venv-demo/ready: pyproject.toml
@@ -48,10 +53,10 @@ lock: .venv/ready
 .venv/ready: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --upgrade "pip>=25.1"
-	.venv/bin/pip install --quiet --constraint requirements.lock --group dev --editable ".[plots]"
+	.venv/bin/pip install --quiet --constraint requirements.lock --group dev --editable ".[dask,embedding,plots]"
 	touch $@
 
 .venv-bench/ready: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install --quiet --requirement benchmarks/requirements.txt --editable .
+	.venv-bench/bin/pip install --quiet --requirement benchmarks/requirements.txt --editable ".[dask,embedding]"
 	touch $@

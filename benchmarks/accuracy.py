@@ -1,46 +1,184 @@
-"""Closed-set error on nine lists of real speech, for the default method or the one named.
+"""The default recogniser beside its peers on nine lists of real speech, and what it does with strangers.
 
 Settings were chosen on the trials of every other speaker, in order of name and starting with the first.
-The other speakers' trials are reported beside the whole list.
+The error on the other speakers is in brackets. With a method's name, only its closed-set errors are measured.
 """
 
 import sys
 import tempfile
-from pathlib import Path
+from functools import cache
 from statistics import geometric_mean
 
 import numpy as np
 
-from timing import SPEECH
-from voxfactor import Match, Speakers, find_clips
+import peers
+from speech import RATE, by_speaker, decoded
+from teams import ENGINES, enrolled, only
+from timing import SPEECH, Report
+from voxfactor import Match, Speakers
+from voxfactor.evaluation.detection import calibration_error
+from voxfactor.evaluation.intervals import compare
+from voxfactor.parallel import ordered_map
+from voxfactor.recognition.decision import Assessment
+from voxfactor.recognition.recogniser import Heard
 
-LISTS = {
-    "librispeech/enroll-21s": ["same-3s", "same-1s", "cross-3s", "cross-1s"],
-    "librispeech/enroll-6s": ["same-3s", "cross-3s"],
-    "an4/enroll": ["test", "test-0.7s"],
-    "words/enroll-27": ["test"],
+LIBRI = "librispeech/enroll-21s"
+LISTS = [
+    *((LIBRI, f"librispeech/{name}") for name in ("same-3s", "same-1s", "cross-3s", "cross-1s")),
+    *(("librispeech/enroll-6s", f"librispeech/{name}") for name in ("same-3s", "cross-3s")),
+    ("an4/enroll", "an4/test"),
+    ("an4/enroll", "an4/test-0.7s"),
+    ("words/enroll-27", "words/test"),
+]
+PEERS = {
+    "scikit-learn": peers.scikit_learn_scores,
+    "Resemblyzer": lambda *sets: peers.cosine_scores(peers.resemblyzer, *sets),
+    "sherpa-onnx": lambda *sets: peers.cosine_scores(peers.sherpa, *sets),
 }
+SIZES, RATES, N_DRAWS, MOST_STRANGERS = (1, 3, 10, 36), (0.05, 0.01), 20, 250
 
 
-def main(method: str = "auto") -> None:
-    print("| Enrolment | Trials | Error, % | Held-out speakers, % | Mean confidence, % |\n|---|---|---|---|---|")
-    errors = []
-    for enrolment, trial_lists in LISTS.items():
-        source = SPEECH / f"{enrolment}.csv"
-        with tempfile.TemporaryDirectory() as scratch, Speakers.open(Path(scratch, "bench.db"), method=method) as team:
-            for result in team.enroll_clips(find_clips(source)):
-                assert result.n_added, result.errors
-            held_out = set(sorted(team.names)[1::2])
-            for name in trial_lists:
-                clips = find_clips(source.with_name(f"{name}.csv"))
-                matches = [each if isinstance(each, Match) else None for each in team.identify_clips(clips)]
-                wrong = np.array([not m or m.speaker != clip.speaker for m, clip in zip(matches, clips, strict=True)])
-                errors.append((100 * wrong.mean(), 100 * wrong[[clip.speaker in held_out for clip in clips]].mean()))
-                confidence = 100 * np.mean([match.confidence for match in matches if match])
-                print(f"| {enrolment} | {name} | {errors[-1][0]:.1f} | {errors[-1][1]:.1f} | {confidence:.0f} |")
-    whole, held = map(geometric_mean, zip(*errors, strict=True))
-    print(f"| **Geometric mean** | | **{whole:.1f}** | **{held:.1f}** | |")
+@cache
+def heard(engine: str, trials: str) -> list[Heard]:
+    """Each clip is analysed once, however many databases it meets."""
+    with Speakers.open(enrolled(LIBRI, ENGINES[engine])) as team:
+        recogniser = team.recogniser()
+    return [recogniser.hear(recogniser.front_end.extract(samples, RATE)) for samples in decoded(trials)[1]]
+
+
+def matches(team: Speakers, clips: list[Heard], rates: tuple[float | None, ...]) -> list[list[Match]]:
+    """For each rate, each clip's match."""
+    recogniser = team.recogniser()
+    found = ordered_map(lambda clip: [*map(Assessment(recogniser, clip).match, rates)], clips)
+    return [list(column) for column in zip(*found, strict=True)]
+
+
+@cache
+def peer_scores(peer: str, enrolment: str, trials: str) -> np.ndarray:
+    return PEERS[peer](list(by_speaker(enrolment).values()), decoded(trials)[1])
+
+
+def both_errors(wrong: np.ndarray, enrolment: str, trials: str) -> tuple[float, float]:
+    return 100 * wrong.mean(), 100 * wrong[np.isin(decoded(trials)[0], list(by_speaker(enrolment))[1::2])].mean()
+
+
+def print_errors(wrong: dict[str, list[np.ndarray]]) -> dict[str, float]:
+    errors = {
+        name: [both_errors(each, *pair) for each, pair in zip(own, LISTS, strict=True)] for name, own in wrong.items()
+    }
+    # A list with no errors counts as half of one, or it would make the mean 0.
+    floors = [50 / len(decoded(trials)[0]) for _, trials in LISTS]
+    means = {name: [*map(geometric_mean, np.maximum(np.transpose(own), floors))] for name, own in errors.items()}
+    print(f"| Enrolment | Trials | {' | '.join(wrong)} |\n|{'---|' * (2 + len(wrong))}")
+    for index, pair in enumerate(LISTS):
+        print(
+            f"| {' | '.join(pair)} | "
+            + " | ".join("{:.2f} ({:.1f})".format(*own[index]) for own in errors.values())
+            + " |"
+        )
+    print(
+        "| **Geometric mean** | | "
+        + " | ".join("**{:.2f}** ({:.1f})".format(*mean) for mean in means.values())
+        + " |\n"
+    )
+    return {name: mean[0] for name, mean in means.items()}
+
+
+def closed_set() -> Report:
+    wrong: dict[str, list[np.ndarray]] = {name: [] for name in [*PEERS, *ENGINES]}
+    gaps: dict[str, list[float]] = {engine: [] for engine in ENGINES}
+    for enrolment, trials in LISTS:
+        truths, names = decoded(trials)[0], np.array(list(by_speaker(enrolment)))
+        for peer in PEERS:
+            wrong[peer].append(names[peer_scores(peer, enrolment, trials).argmax(1)] != truths)
+        for engine, embedding in ENGINES.items():
+            with Speakers.open(enrolled(enrolment, embedding)) as team:
+                (found,) = matches(team, heard(engine, trials), (None,))
+            wrong[engine].append(np.array([match.speaker for match in found]) != truths)
+            gaps[engine].append(calibration_error(np.array([match.confidence for match in found]), ~wrong[engine][-1]))
+    means, report = print_errors(wrong), Report()
+    for engine, most, peer in (("built in", 7.3, "scikit-learn"), ("with CAM++", 1.5, "sherpa-onnx")):
+        report.at_most(f"Geometric mean of the nine errors, {engine}", means[engine], most, "%")
+        pairs = list(zip(wrong[engine], wrong[peer], (decoded(trials)[0] for _, trials in LISTS), strict=True))
+        n_better = sum(ours.sum() < theirs.sum() for ours, theirs, _ in pairs)
+        n_worse = sum(compare(*each).finding == "worse" for each in pairs)
+        met = not n_worse and (engine != "built in" or n_better >= 8)
+        report.row(
+            f"Lists against {peer}, {engine}", f"{n_better} better, {n_worse} clearly worse", "", "", "none worse", met
+        )
+        each = " ".join(f"{gap:.3f}" for gap in gaps[engine])
+        report.at_most(f"Closed-set calibration error, mean of {each}, {engine}", np.mean(gaps[engine]), 0.05)
+    return report
+
+
+def draws(enrolment: str, size: int) -> list[np.ndarray]:
+    names = np.array(list(by_speaker(enrolment)))
+    return [np.random.default_rng([size, draw]).permutation(names)[:size] for draw in range(N_DRAWS)]
+
+
+def hindsight(trials: str) -> float:
+    """sherpa-onnx's share named rightly, with each draw's threshold set afterwards to let in 5% of strangers."""
+    truths, names, shares = decoded(trials)[0], np.array(list(by_speaker(LIBRI))), []
+    for members in draws(LIBRI, SIZES[-1]):
+        scores, known = (
+            peer_scores("sherpa-onnx", LIBRI, trials)[:, np.searchsorted(names, members)],
+            np.isin(truths, members),
+        )
+        passed = scores.max(1) > np.quantile(scores.max(1)[~known], 0.95)
+        shares.append((passed & (members[scores.argmax(1)] == truths))[known].mean())
+    return 100 * np.mean(shares)
+
+
+def open_set(report: Report, engine: str, enrolment: str, trials: str, least: float | None) -> None:
+    truths, clips = decoded(trials)[0], heard(engine, trials)
+    named, right, stated = {}, [], []
+    for size in SIZES:
+        shares = []
+        for draw, members in enumerate(draws(enrolment, size)):
+            known = np.isin(truths, members)
+            chosen = np.random.default_rng(draw).permutation(np.flatnonzero(~known))[:MOST_STRANGERS]
+            if size == SIZES[-1]:  # as many known clips as strangers', which is what the confidence assumes
+                chosen = np.r_[chosen, np.random.default_rng(draw).permutation(np.flatnonzero(known))[: len(chosen)]]
+            with (
+                tempfile.TemporaryDirectory() as scratch,
+                only(enrolled(enrolment, ENGINES[engine]), members, scratch) as team,
+            ):
+                found = matches(team, [clips[index] for index in chosen], RATES)
+            answers = np.array([[match.speaker or "" for match in own] for own in found])
+            shares.append((answers[:, ~known[chosen]] != "").mean(1))
+            if size == SIZES[-1]:
+                right.append((answers[0] == truths[chosen])[known[chosen]].mean())
+                stated += [
+                    (m.confidence, m.candidates[0].speaker == t) for m, t in zip(found[0], truths[chosen], strict=True)
+                ]
+        named[size] = 100 * np.mean(shares, axis=0)
+    for index, rate in enumerate(RATES):
+        each = ", ".join(f"{named[size][index]:.1f}" for size in SIZES)
+        mean = np.mean([named[size][index] for size in SIZES])
+        report.at_most(f"Strangers named at {rate}, mean of {each}, {trials}, {engine}", mean, 150 * rate, "%")
+    report.at_most(f"Open-set calibration error, {trials}, {engine}", calibration_error(*np.transpose(stated)), 0.05)
+    if least:
+        report.at_least(f"Named rightly among 36, {trials}, {engine}", 100 * np.mean(right), least, "%")
+
+
+def one_method(method: str) -> None:
+    wrong = []
+    for enrolment, trials in LISTS:
+        with Speakers.open(enrolled(enrolment, method=method)) as team:
+            found = team.identify_clips(SPEECH / f"{trials}.csv", closed_set=True)
+            wrong.append(np.array([getattr(match, "speaker", "") for match in found]) != decoded(trials)[0])
+    print_errors({method: wrong})
+
+
+def main() -> bool:
+    report = closed_set()
+    for engine in ENGINES:
+        for trials, least in (("librispeech/same-3s", 92), ("librispeech/cross-3s", 75)):
+            open_set(report, engine, LIBRI, trials, hindsight(trials) if ENGINES[engine] else least)
+        for trials in ("an4/test", "an4/test-0.7s"):
+            open_set(report, engine, "an4/enroll", trials, None)
+    return report.all_met
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    sys.exit(one_method(sys.argv[1]) if sys.argv[1:] else not main())

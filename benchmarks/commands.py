@@ -1,15 +1,19 @@
-"""Whole processes: starting, identifying one clip beside Resemblyzer, and enrolling and evaluating AN4."""
+"""One clip from a cold start, and clips in bulk on one core, beside the peers."""
 
-import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
-from timing import SPEECH, Report, best_seconds
-from voxfactor.cli.demo import SAMPLE
+import numpy as np
 
+import peers
+from speech import RATE, by_speaker, decoded, wav
+from teams import ENGINES, enrolled
+from timing import Report, best_seconds, process, voxfactor
+from voxfactor import Speakers, workers
+
+LIBRI = "librispeech/enroll-21s"
 RESEMBLYZER = """
 import sys
 from resemblyzer import VoiceEncoder, preprocess_wav
@@ -17,26 +21,31 @@ VoiceEncoder("cpu", verbose=False).embed_utterance(preprocess_wav(sys.argv[1]))
 """
 
 
-def call(*arguments: object) -> float:
-    start = time.perf_counter()
-    subprocess.run([str(argument) for argument in arguments], check=True, capture_output=True)
-    return time.perf_counter() - start
+def with_peer(peer, voices: np.ndarray, paths: list[Path]) -> None:
+    import soundfile
 
-
-voxfactor = partial(call, Path(sys.executable).with_name("voxfactor"))
+    for path in paths:
+        (voices @ peer()(soundfile.read(path, dtype="float32")[0])).argmax()
 
 
 def run(report: Report) -> None:
-    report.limit("`voxfactor --help`", best_seconds(partial(voxfactor, "--help")), 0.25)
+    report.limit("`voxfactor --help`", min(voxfactor("--help")[0] for _ in range(5)), 0.25)
     with tempfile.TemporaryDirectory() as scratch:
-        database, an4, clip = Path(scratch, "bench.db"), SPEECH / "an4", SAMPLE / "test" / "john" / "2.opus"
-        if an4.exists():
-            seconds = voxfactor("enroll", database, an4 / "enroll")
-            seconds += voxfactor("evaluate", database, an4 / "test-0.7s.csv")
-            report.limit("`enroll` 82 AN4 speakers, then `evaluate` 717 clips", seconds, 15)
-            report.limit("`tune` those 82 speakers", voxfactor("tune", database), 30)
-        else:
-            voxfactor("enroll", database, SAMPLE / "enroll")
-        peer = {"Resemblyzer": best_seconds(partial(call, sys.executable, "-c", RESEMBLYZER, clip), 3)}
-        ours = best_seconds(partial(voxfactor, "identify", database, clip))
-        report.race(f"`identify` one clip among {82 if an4.exists() else 3}", "s", ours, peer, {"Resemblyzer": 3})
+        paths = [Path(scratch, f"{index}.wav") for index in range(60)]
+        for path, samples in zip(paths, decoded("librispeech/cross-3s")[1][::13], strict=False):
+            path.write_bytes(wav(samples[: 3 * RATE]))
+        peer = {"Resemblyzer": min(process(sys.executable, "-c", RESEMBLYZER, paths[0])[0] for _ in range(2))}
+        ours = min(voxfactor("identify", enrolled(LIBRI), paths[0])[0] for _ in range(5))
+        report.race("`identify` one clip among 73, from cold", "s", ours, peer, {"Resemblyzer": 3})
+
+        rivals = {
+            "built in": ("Resemblyzer", peers.resemblyzer, 5),
+            "with CAM++": ("sherpa-onnx", peers.sherpa, 1 / 1.2),
+        }
+        for engine, (name, peer, target) in rivals.items():
+            voices = peers.centroids(peer, list(by_speaker(LIBRI).values()))
+            theirs = best_seconds(partial(with_peer, peer, voices, paths), 2)
+            with Speakers.open(enrolled(LIBRI, ENGINES[engine])) as team, workers(jobs=1):
+                ours = best_seconds(lambda team=team: list(team.identify_clips(paths)), 3)
+            work, each = f"Decode and identify a 3 s WAV among 73, one core, {engine}", 1e3 / len(paths)
+            report.race(work, "ms", each * ours, {name: each * theirs}, {name: round(target, 2)})

@@ -12,8 +12,8 @@ import jax
 import numpy as np
 import sklearn.mixture
 import torch
-import torchgmm.bayes.gmm
 
+from synthetic import frames, torchgmm_module
 from timing import Report, best_seconds
 from voxfactor import FactorMixture, GaussianMixture, SpeakerClassifier
 
@@ -29,14 +29,6 @@ KINDS = {
 }
 
 
-def frames(n_frames: int, n_features: int, seed: int) -> np.ndarray:
-    """Overlapping, correlated clusters, as cepstra have."""
-    random = np.random.default_rng(seed)
-    centres = random.standard_normal((32, n_features))[random.integers(32, size=n_frames)]
-    mixing = np.eye(n_features) + 0.5 * random.standard_normal((n_features, n_features)) / np.sqrt(n_features)
-    return (centres + random.standard_normal((n_frames, n_features)) @ mixing).astype(np.float32)
-
-
 def sgemm_flops() -> float:
     square = frames(3072, 3072, 0)
     return 2 * 3072**3 / best_seconds(lambda: square @ square)
@@ -47,11 +39,7 @@ def peer_scorers(covariance_type: str, n_components: int, training: np.ndarray) 
     fitted = sklearn.mixture.GaussianMixture(
         n_components, covariance_type=covariance_type, max_iter=1, reg_covar=1e-2, random_state=0
     ).fit(training)
-    config = torchgmm.bayes.gmm.GaussianMixtureModelConfig(n_components, training.shape[1], covariance_type)
-    module = torchgmm.bayes.gmm.GaussianMixtureModel(config)
-    module.component_probs.copy_(torch.from_numpy(fitted.weights_))
-    module.means.copy_(torch.from_numpy(fitted.means_))
-    module.precisions_cholesky.copy_(torch.from_numpy(fitted.precisions_cholesky_))
+    module = torchgmm_module(covariance_type, fitted.weights_, fitted.means_, fitted.precisions_cholesky_)
     in_jax = gmmx.GaussianMixtureModelJax.from_squeezed(
         fitted.means_, fitted.covariances_, fitted.weights_.astype(np.float32), covariance_type
     )

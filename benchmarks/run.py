@@ -1,11 +1,11 @@
-"""Run every speed benchmark, or those named. The exit status says whether all targets were met."""
+"""Run every speed benchmark, or the benchmarks named. The exit status says whether all targets were met."""
 
 import sys
 from importlib import import_module
 
 from timing import Report
 
-BENCHMARKS = ("commands", "front_ends", "placing", "mixtures")
+BENCHMARKS = ("commands", "surface", "crowd", "workers", "front_ends", "placing", "mixtures")
 
 if __name__ == "__main__":
     report = Report()

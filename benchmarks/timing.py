@@ -2,11 +2,16 @@
 
 import os
 import platform
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-SPEECH = Path(os.environ.get("VOXFACTOR_SHARED", Path(__file__).parents[2] / "shared")) / "speech"
+SHARED = Path(os.environ.get("VOXFACTOR_SHARED", Path(__file__).parents[2] / "shared"))
+SPEECH, CAMPPLUS = SHARED / "speech", SHARED / "models" / "campplus.onnx"
+BUILD = Path(__file__).parents[1] / "build"
 
 
 def best_seconds(work: Callable[[], object], repeats: int = 5) -> float:
@@ -19,6 +24,24 @@ def best_seconds(work: Callable[[], object], repeats: int = 5) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def process(*arguments: object, **environment: str) -> tuple[float, float]:
+    """A whole process's seconds, and its peak memory in MB."""
+    # A child's peak starts from its parent's, so a small one stands between.
+    measure = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"
+    )
+    command = [sys.executable, "-c", measure, *map(str, arguments)]
+    ended = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert not ended.returncode, ended.stderr
+    seconds, megabytes = map(float, ended.stdout.split())
+    return seconds, megabytes
+
+
+voxfactor = partial(process, Path(sys.executable).with_name("voxfactor"))
 
 
 class Report:
@@ -45,5 +68,14 @@ class Report:
             all(times[name] / ours >= ratio for name, ratio in targets.items()),
         )
 
+    def at_most(self, work: str, value: float, most: float, unit: str = "") -> None:
+        self.row(work, f"{value:.3g}{unit}", "", "", f"{most:.3g}{unit}", value <= most)
+
+    def at_least(self, work: str, value: float, least: float, unit: str = "") -> None:
+        self.row(work, f"{value:.4g}{unit}", "", "", f"{least:.4g}{unit}", value >= least)
+
     def limit(self, work: str, seconds: float, most: float) -> None:
-        self.row(work, f"{seconds:.3g} s", "", "", f"{most:g} s", seconds <= most)
+        self.at_most(work, seconds, most, " s")
+
+    def note(self, work: str, ours: str, peers: str = "") -> None:
+        print(f"| {work} | {ours} | {peers} | | | |", flush=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from signals import SAMPLE, VOICES
-from voxfactor import Speakers
+from voxfactor import Speakers, find_clips
 from voxfactor.cli.app import main
 
 
@@ -28,11 +28,30 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def pysptk():
-    try:
-        return importlib.import_module("pysptk")
-    except ImportError:
-        missing("oracles", "pysptk is not installed; run 'make oracles'")
+def oracle():
+    """Imports a library that `make test` does not install."""
+
+    def imported(name):
+        try:
+            return importlib.import_module(name)
+        except ImportError:
+            missing("oracles", f"{name} is not installed; run 'make oracles'")
+
+    return imported
+
+
+@pytest.fixture(scope="session")
+def pysptk(oracle):
+    return oracle("pysptk")
+
+
+@pytest.fixture(scope="session")
+def libri(shared, tmp_path_factory):
+    """A database of every fourth LibriSpeech speaker. Tests must not change it."""
+    path = tmp_path_factory.mktemp("libri") / "libri.db"
+    with Speakers.open(path) as team:
+        list(team.enroll_clips(find_clips(shared / "speech" / "librispeech" / "enroll-21s.csv")[::4]))
+    return path
 
 
 @pytest.fixture(scope="session")

@@ -6,12 +6,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from signals import SAMPLE, VOICES, clip_path, speech, write_audio
+from signals import SAMPLE, VOICES, clip_path, records, speech, write_audio
 from voxfactor.evaluation.intervals import error_interval
-
-
-def records(text):
-    return [json.loads(line) for line in text.splitlines()]
 
 
 @pytest.fixture
@@ -61,7 +57,7 @@ def test_identify_prints_one_object_an_input_in_order(command, database, bad_fil
 def test_enroll_reports_bad_files_and_keeps_the_good(command, tmp_path, bad_files):
     result = command("enroll", tmp_path / "new.db", *bad_files, clip_path(), "--speaker", "Ada")
     assert result.status == 1
-    assert_one_line_each(result.err, bad_files)
+    assert_one_line_each(result.err.partition("note: Ada has only")[0], bad_files)
     (ada,) = records(command("speakers", "list", tmp_path / "new.db", "--format", "json").out)
     assert (ada["name"], ada["n_clips"]) == ("Ada", 1)
 
@@ -129,11 +125,12 @@ def test_a_mistyped_database_creates_nothing(command, tmp_path, name):
 
 def test_evaluate_counts_confusions_and_refusals_as_wrong(command, database, tmp_path):
     rows = [(clip_path(), "john"), (clip_path(), "cori"), (clip_path(number=2), "CORI"), ("gone.wav", "john")]
-    rows += [(clip_path(), "stranger")]
+    rows += [(clip_path(), "stranger"), (clip_path(), "")]
     (tmp_path / "list.csv").write_text("path,speaker\n" + "".join(f"{path},{name}\n" for path, name in rows))
     result = command("evaluate", database, tmp_path / "list.csv", "--format", "json")
     report = json.loads(result.out)
     assert (report["error_rate"], report["n_trials"], report["n_refused"], report["n_left_out"]) == (0.75, 4, 1, 1)
+    assert (report["open_set"]["strangers_named"], report["open_set"]["named_rightly"]) == (1, 0.25)
     assert report["confusions"] == [{"speaker": "cori", "taken_for": "john", "count": 2}]
     assert (result.status, len(result.err.splitlines())) == (1, 2)
 

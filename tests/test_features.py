@@ -104,7 +104,7 @@ def test_the_gate_ignores_chunking():
     frames = Frames(np.arange(10_000.0)[:, None], random.normal(0, 20, 10_000) - np.linspace(0, 50, 10_000))
     results = []
     for size in (10_000, 77):
-        gate = SpeechGate(1)
+        gate = SpeechGate(1, 40)
         parts = [gate.push(frames[start : start + size]) for start in range(0, 10_000, size)]
         results.append(np.concatenate([*parts, gate.flush()]))
     assert 0 < len(results[0]) < 10_000

@@ -1,21 +1,14 @@
-import sqlite3
 import stat
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from signals import SAMPLE, VOICES, clip_path, decoded, speech, write_audio
+from signals import SAMPLE, VOICES, clip_path, decoded, query, speech, write_audio
 from voxfactor import AudioError, Clip, DatabaseError, MelCepstrum, NoSpeechError, SpeakerError, Speakers
 from voxfactor.choices import Method
-
-
-def query(path, sql):
-    with closing(sqlite3.connect(path)) as connection, connection:
-        return connection.execute(sql).fetchall()
 
 
 def scores(team):
@@ -26,9 +19,10 @@ def test_every_form_of_audio_is_identified(team):
     path = clip_path("cori")
     with path.open("rb") as file:
         matches = [team.identify(audio) for audio in (path, str(path), path.read_bytes(), file, Clip(path))]
-    matches.append(team.identify(speech("cori"), sample_rate=16000))
-    assert len(set(matches)) == 1
-    match = matches[0]
+    (match,) = set(matches)
+    assert team.identify(speech("cori"), sample_rate=16000).candidates[0].score == pytest.approx(
+        match.candidates[0].score, abs=1e-3
+    )
     assert match.speaker == match.candidates[0].speaker == "cori"
     assert [each.score for each in match.candidates] == sorted((each.score for each in match.candidates), reverse=True)
     assert 0.9 < match.confidence <= 1

@@ -8,6 +8,7 @@ from voxfactor.release import __version__ as __version__
 if TYPE_CHECKING:
     from voxfactor.audio.clips import Clip as Clip
     from voxfactor.audio.sources import find_clips as find_clips
+    from voxfactor.cluster import workers as workers
     from voxfactor.errors import AudioError as AudioError
     from voxfactor.errors import DatabaseError as DatabaseError
     from voxfactor.errors import ModelFileError as ModelFileError
@@ -21,25 +22,39 @@ if TYPE_CHECKING:
     from voxfactor.estimators.eigenvoices import Eigenvoices as Eigenvoices
     from voxfactor.estimators.mixtures import FactorMixture as FactorMixture
     from voxfactor.estimators.mixtures import GaussianMixture as GaussianMixture
-    from voxfactor.evaluation.closed_set import evaluate as evaluate
+    from voxfactor.evaluation.clips import evaluate as evaluate
+    from voxfactor.evaluation.pairs import evaluate_pairs as evaluate_pairs
+    from voxfactor.evaluation.timelines import evaluate_timeline as evaluate_timeline
     from voxfactor.features.mel_cepstrum import MelCepstrum as MelCepstrum
     from voxfactor.features.mfcc import Mfcc as Mfcc
     from voxfactor.recognition.background import Background as Background
     from voxfactor.recognition.decision import Candidate as Candidate
     from voxfactor.recognition.decision import Match as Match
+    from voxfactor.recognition.decision import Verdict as Verdict
     from voxfactor.speakers import Speakers as Speakers
+    from voxfactor.timeline.live import Event as Event
+    from voxfactor.timeline.transcripts import label_cues as label_cues
+    from voxfactor.timeline.transcripts import read_transcript as read_transcript
+    from voxfactor.timeline.turns import Timeline as Timeline
+    from voxfactor.timeline.turns import Turn as Turn
 
 _EXPORTS = {
     "audio.clips": "Clip",
     "audio.sources": "find_clips",
+    "cluster": "workers",
     "errors": "AudioError DatabaseError ModelFileError NoSpeechError SettingsError SourceError SpeakerError "
     "VoxfactorError",
     "estimators.classifier": "SpeakerClassifier",
     "estimators.mixtures": "FactorMixture GaussianMixture",
-    "evaluation.closed_set": "evaluate",
+    "evaluation.clips": "evaluate",
+    "evaluation.pairs": "evaluate_pairs",
+    "evaluation.timelines": "evaluate_timeline",
+    "timeline.live": "Event",
+    "timeline.transcripts": "label_cues read_transcript",
+    "timeline.turns": "Timeline Turn",
     "features.mel_cepstrum": "MelCepstrum",
     "features.mfcc": "Mfcc",
-    "recognition.decision": "Candidate Match",
+    "recognition.decision": "Candidate Match Verdict",
     "speakers": "Speakers",
     "recognition.background": "Background",
     "estimators.eigenvoices": "EigenvoiceClassifier Eigenvoices",

@@ -2,6 +2,15 @@
 
 from enum import StrEnum
 
+FALSE_ACCEPT = 0.05
+
+# Short names of embedding models, with their repository and file on Hugging Face.
+HUB_MODELS = {
+    "campplus": ("Wespeaker/wespeaker-voxceleb-campplus-LM", "voxceleb_CAM++_LM.onnx"),
+    "resnet34": ("Wespeaker/wespeaker-voxceleb-resnet34-LM", "voxceleb_resnet34_LM.onnx"),
+    "ecapa": ("Wespeaker/wespeaker-ecapa-tdnn512-LM", "voxceleb_ECAPA512_LM.onnx"),
+}
+
 
 class Method(StrEnum):
     AUTO = "auto"

@@ -1,5 +1,8 @@
 """Everything that voxfactor raises about its input."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class VoxfactorError(Exception):
     """Input that voxfactor cannot use. `subject` names the file or row; `cause` says what is wrong."""
@@ -39,6 +42,16 @@ class ModelFileError(VoxfactorError):
 
 class SettingsError(VoxfactorError, ValueError):
     """An option outside its range, or at odds with the database."""
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Wraps the imports of an optional dependency."""
+    try:
+        yield
+    except ImportError as error:
+        advice = f'in voxfactor\'s folder, run: pip install ".[{extra}]"'
+        raise SettingsError(f"this needs {error.name}, of the '{extra}' extra; {advice}") from error
 
 
 def system_cause(error: OSError) -> str:

@@ -7,6 +7,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from voxfactor.errors import SettingsError
+
+
+def check_replaceable(path: str | os.PathLike[str], mark: bytes, kind: str) -> None:
+    """Refuse a place that has no folder, or a file that is not an earlier one of this `kind`, known by its `mark`."""
+    target = Path(path)
+    if not target.absolute().parent.is_dir():
+        raise SettingsError("its folder does not exist", os.fspath(path))
+    if target.exists():
+        with target.open("rb") as file:
+            start = file.read(1024)
+        if start and mark not in start:
+            raise SettingsError(f"exists and is not {kind} of voxfactor's, so it is left alone", os.fspath(path))
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:

@@ -1,5 +1,6 @@
 """People's names: what is stored, and when two spellings are one person."""
 
+import re
 import unicodedata
 
 from voxfactor.errors import SpeakerError
@@ -19,6 +20,14 @@ def clean_name(name: str) -> str:
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in cleaned):
         raise SpeakerError(f"the speaker's name {name!a} has control characters or is not valid text")
     return cleaned
+
+
+def unknown_label(number: int) -> str:
+    return f"unknown-{number}"
+
+
+def is_unknown_label(name: str) -> bool:
+    return bool(re.fullmatch(r"unknown-\d+", name))
 
 
 def name_key(name: str) -> str:

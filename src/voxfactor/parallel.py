@@ -1,4 +1,4 @@
-"""The one seam for parallel work: an ordered map on a `concurrent.futures` executor."""
+"""The one seam for parallel work: an ordered map, on threads or on a cluster."""
 
 import os
 import threading
@@ -6,9 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -17,11 +18,41 @@ from voxfactor.errors import SettingsError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+
+class Cluster(Protocol):
+    def map(self, function: Callable[[Any], Any], tasks: Iterable[Any], ahead: int, batch: int) -> Iterator[Any]: ...
+
+    def resident(self, task: object) -> Any:
+        """A task that is sent once and stays on the workers, however many maps take it."""
+
+
 _this_thread = threading.local()
+_jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
+_cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
+
+
+@contextmanager
+def working_with(jobs: int | None, cluster: Cluster | None) -> Iterator[None]:
+    jobs_token, cluster_token = _jobs.set(jobs or _jobs.get()), _cluster.set(cluster or _cluster.get())
+    try:
+        yield
+    finally:
+        _cluster.reset(cluster_token)
+        _jobs.reset(jobs_token)
+
+
+def become_worker() -> None:
+    _this_thread.is_worker = True
+
+
+def active_cluster() -> Cluster | None:
+    return None if hasattr(_this_thread, "is_worker") else _cluster.get()
 
 
 def worker_count() -> int:
-    """The cores that this process may use, or `VOXFACTOR_THREADS` where that is set."""
+    """The jobs that were asked for, or `VOXFACTOR_THREADS`, or else the cores that this process may use."""
+    if jobs := _jobs.get():
+        return jobs
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     wanted = os.environ.get("VOXFACTOR_THREADS") or str(cores or 1)
     if not wanted.isdecimal() or not int(wanted):
@@ -32,7 +63,7 @@ def worker_count() -> int:
 @cache
 def _executor(workers: int, process: int) -> Executor:
     # Keyed on the process, because a forked child inherits the pool without its threads.
-    return ThreadPoolExecutor(workers, "voxfactor", lambda: setattr(_this_thread, "is_worker", True))
+    return ThreadPoolExecutor(workers, "voxfactor", become_worker)
 
 
 class _BlasLimit:
@@ -64,11 +95,17 @@ class _BlasLimit:
 single_threaded_blas = _BlasLimit()
 
 
-def ordered_map(function: Callable[[Task], Result], tasks: Iterable[Task], ahead: int = 4) -> Iterator[Result]:
+def ordered_map(
+    function: Callable[[Task], Result], tasks: Iterable[Task], ahead: int = 4, *, portable: int = 0
+) -> Iterator[Result]:
     """Yield `function(task)` in the order of the tasks, with at most `ahead` of them in flight for each worker.
 
-    A map inside a task runs serially, so the outermost one owns the cores.
+    A map inside a task runs serially, so the outermost one owns the cores. A `portable` map, whose function and tasks
+    can be pickled, goes to the cluster if there is one, that many tasks at a time.
     """
+    if portable and (cluster := active_cluster()):
+        yield from cluster.map(function, tasks, ahead, portable)
+        return
     tasks = iter(tasks)
     first_two = list(islice(tasks, 2))
     tasks = chain(first_two, tasks)

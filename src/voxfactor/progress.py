@@ -1,11 +1,13 @@
 """How long work reports to its caller."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from voxfactor.errors import VoxfactorError
+
+Result = TypeVar("Result")
 
 Advance: TypeAlias = Callable[[float], object]
 # Opens a stage, given its description and number of steps.
@@ -16,6 +18,12 @@ OnError: TypeAlias = Callable[[VoxfactorError], object]
 
 def silent(description: str, total: int) -> AbstractContextManager[Advance]:
     return nullcontext(lambda steps: None)
+
+
+def counting(results: Iterable[Result], advance: Advance) -> Iterator[Result]:
+    for result in results:
+        advance(1)
+        yield result
 
 
 def log_error(error: VoxfactorError) -> None:

@@ -3,26 +3,39 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from voxfactor.audio.clips import Clip, read_clips
+from voxfactor.arrays import Array
+from voxfactor.audio.clips import Clip, clip_blocks
 from voxfactor.audio.decode import Audio
 from voxfactor.audio.sources import Clips, as_clips, find_clips
+from voxfactor.choices import FALSE_ACCEPT
+from voxfactor.embedding.files import ModelFile
 from voxfactor.errors import DatabaseError, SettingsError, SpeakerError, VoxfactorError
 from voxfactor.features.front_end import FrontEnd
 from voxfactor.mce.tuning import Options, Tuning
-from voxfactor.names import clean_name
+from voxfactor.names import clean_name, name_key
+from voxfactor.progress import Advance, OnError, log_error
 from voxfactor.recognition.background import Background
-from voxfactor.recognition.decision import Match, Recogniser, Trial
-from voxfactor.recognition.engines import engine_for
+from voxfactor.recognition.decision import Assessment, Match, Verdict, assess_clips, check_rate
 from voxfactor.recognition.listening import SAMPLE_RATE
+from voxfactor.recognition.recogniser import Recogniser
+from voxfactor.recognition.reference import Reference
 from voxfactor.recognition.settings import Settings, Size
 from voxfactor.store import enrolment, tuning
 from voxfactor.store.database import Database
 from voxfactor.store.enrolment import Enrolment
+from voxfactor.store.export import export
+from voxfactor.store.loading import load_recogniser
+from voxfactor.store.lookalikes import lookalikes
+from voxfactor.store.recalibration import recalibrate
 from voxfactor.store.tables import Speaker, StoredClip, tables
+from voxfactor.timeline.live import Stream
+from voxfactor.timeline.turns import Timeline, timeline_of
+
+Result = TypeVar("Result")
 
 
 class Speakers:
@@ -41,6 +54,7 @@ class Speakers:
         method: str | None = None,
         front_end: FrontEnd | str | None = None,
         background: Background | str | os.PathLike[str] | None = None,
+        embedding: str | os.PathLike[str] | None = None,
         n_components: Size | None = None,
         n_factors: Size | None = None,
     ) -> Self:
@@ -55,10 +69,16 @@ class Speakers:
             if isinstance(background, str | os.PathLike):
                 background = Background.load() if background == "bundled" else Background.load(background)
             sizes = {"n_components": n_components, "n_factors": n_factors}
-            wanted = (stored or Settings()).changed(method, front_end, background, **sizes)
+            model = "none" if embedding == "none" else None if embedding is None else ModelFile.named(embedding)
+            wanted = (stored or Settings()).changed(method, front_end, background, model, **sizes)  # type: ignore[arg-type]
+            if model:
+                _ = wanted.network  # refuses what is no embedding model, before anything is changed
             speakers._first_settings = wanted
             if stored not in (None, wanted):
                 enrolment.rebuild(speakers._database, wanted)
+            elif stored and stored.to_json() != wanted.to_json():  # the same embedding model, in a new place
+                with tables(speakers._database, write=True) as view:
+                    view.set_settings(wanted)
         except BaseException:
             speakers.close()
             raise
@@ -77,6 +97,11 @@ class Speakers:
     def settings(self) -> Settings:
         with tables(self._database) as view:
             return view.settings() or self._first_settings
+
+    @property
+    def reference(self) -> Reference:
+        with tables(self._database) as view:
+            return view.reference()
 
     def enroll(
         self, name: str, audio: Audio | Clip | Iterable[Audio | Clip], *, sample_rate: int | None = None
@@ -106,34 +131,137 @@ class Speakers:
         """
         return enrolment.enroll(self._database, self.settings, as_clips(clips), strict=False)
 
-    def identify(self, audio: Audio | Clip, *, sample_rate: int | None = None, top: int = 3) -> Match:
-        """Name the speaker of a path, bytes, a binary file, a `Clip`, or an array at `sample_rate`."""
-        (result,) = self.identify_clips([_clip(audio, sample_rate)], top=top)
-        if isinstance(result, VoxfactorError):
-            raise result
-        return result
+    def lookalikes(self, *names: str) -> list[tuple[str, str]]:
+        """Pairs of names that seem to be one voice: of anyone, or with one of `names`."""
+        recogniser = self.recogniser()
+        people = [self._index(recogniser, name) for name in names] or range(len(recogniser.names))
+        return lookalikes(self._database, self.settings, recogniser, people)
 
-    def identify_clips(self, clips: Clips, *, top: int = 3) -> Iterator[Match | VoxfactorError]:
+    def identify(
+        self,
+        audio: Audio | Clip,
+        *,
+        sample_rate: int | None = None,
+        top: int = 3,
+        false_accept: float = FALSE_ACCEPT,
+        closed_set: bool = False,
+    ) -> Match:
+        """Name the speaker of a path, bytes, a binary file, a `Clip`, or an array at `sample_rate`.
+
+        `false_accept` is the share of strangers' clips that may get a name. With `closed_set`, every clip gets one.
+        """
+        clips = [_clip(audio, sample_rate)]
+        return _only(self.identify_clips(clips, top=top, false_accept=false_accept, closed_set=closed_set))
+
+    def identify_clips(
+        self, clips: Clips, *, top: int = 3, false_accept: float = FALSE_ACCEPT, closed_set: bool = False
+    ) -> Iterator[Match | VoxfactorError]:
         """Yield each clip's match, with its `top` candidates, or its error, in order."""
         if top < 1:
             raise SettingsError(f"top is at least 1, not {top}")
-        recogniser = self._recogniser()
-        return read_clips(as_clips(clips), SAMPLE_RATE, lambda _: Trial(recogniser, top))
+        check_rate(false_accept)
+        rate = None if closed_set else false_accept
+        return assess_clips(self.recogniser(), as_clips(clips), lambda assessment, _: assessment.match(rate), top)
 
-    def _recogniser(self) -> Recogniser:
+    def verify(
+        self, name: str, audio: Audio | Clip, *, sample_rate: int | None = None, false_accept: float = FALSE_ACCEPT
+    ) -> Verdict:
+        """Whether this is the person named. `false_accept` is the share of other people's clips that may pass."""
+        return _only(self.verify_clips(name, [_clip(audio, sample_rate)], false_accept=false_accept))
+
+    def verify_clips(
+        self, name: str, clips: Clips, *, false_accept: float = FALSE_ACCEPT
+    ) -> Iterator[Verdict | VoxfactorError]:
+        check_rate(false_accept)
+        recogniser = self.recogniser()
+        person = self._index(recogniser, name)
+        return assess_clips(recogniser, as_clips(clips), lambda assessment, _: assessment.verdict(person, false_accept))
+
+    def timeline(
+        self,
+        audio: Audio | Clip,
+        *,
+        sample_rate: int | None = None,
+        speakers: Iterable[str] | None = None,
+        false_accept: float = FALSE_ACCEPT,
+        on_progress: Advance = lambda seconds: None,
+    ) -> Timeline:
+        """Who spoke when. Only `speakers`, if given, can be named; with nobody enrolled, voices are still parted."""
+        check_rate(false_accept)
+        clip, recogniser = _clip(audio, sample_rate), self._among(self.recogniser(allow_nobody=True), speakers)
+        chunks = clip_blocks(clip, SAMPLE_RATE)
+        return timeline_of(recogniser, chunks, clip.path, clip.start or 0, false_accept, on_progress)
+
+    def stream(
+        self, sample_rate: int, *, speakers: Iterable[str] | None = None, false_accept: float = FALSE_ACCEPT
+    ) -> Stream:
+        """An object whose `push(samples)` returns an event for each change of speaker."""
+        check_rate(false_accept)
+        recogniser = self._among(self.recogniser(), speakers)
+        if not recogniser.present.any():
+            raise SettingsError("a stream needs at least one of the speakers")
+        return Stream(recogniser, sample_rate, false_accept)
+
+    def _among(self, recogniser: Recogniser, names: Iterable[str] | None) -> Recogniser:
+        if names is None:
+            return recogniser
+        return recogniser.among(
+            [self._index(recogniser, name) for name in ([names] if isinstance(names, str) else names)]
+        )
+
+    def coordinates(self, audio: Audio | Clip, *, sample_rate: int | None = None) -> Array:
+        """A clip's place in the eigenspace, on axes along which one voice varies by about 1."""
+        band = self.recogniser().common_band
+        return self._measure(_clip(audio, sample_rate), lambda assessment: assessment.heard.probe(band).point)
+
+    def speaker_coordinates(self) -> dict[str, Array]:
+        """Everyone's place in the same space."""
+        recogniser = self.recogniser()
+        points = recogniser.rosters[recogniser.common_band].gallery.prints.points
+        return dict(zip(recogniser.names, points.copy(), strict=True))
+
+    def embedding(self, audio: Audio | Clip, *, sample_rate: int | None = None) -> Array:
+        """A clip's vector of unit length, from the database's embedding model."""
+        if not self.settings.embedding:
+            raise SettingsError("has no embedding model; open it with embedding=", self._database.name)
+        vector = self._measure(_clip(audio, sample_rate), lambda each: each.heard.probe(each.heard.band).vector)
+        assert vector is not None
+        return vector
+
+    def _measure(self, clip: Clip, measure: Callable[[Assessment], Result]) -> Result:
+        return _only(assess_clips(self.recogniser(), [clip], lambda assessment, _: measure(assessment)))
+
+    def calibrate(self, strangers: Clips, on_error: OnError = log_error) -> int:
+        """Fit the thresholds to your own recordings of people who are not enrolled, and count the stretches used."""
+        return recalibrate(self._database, self.recogniser(), as_clips(strangers), on_error)
+
+    def uncalibrate(self) -> None:
         self._require_file()
+        with tables(self._database, write=True) as view:
+            view.set_strangers(None)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a database that gives the same answers, but holds no audio."""
+        self.recogniser()
+        export(self._database, path)
+
+    def recogniser(self, *, allow_nobody: bool = False) -> Recogniser:
+        """Everyone's models as they now stand, for the package's own use."""
+        if not allow_nobody:
+            self._require_file()
         with tables(self._database) as view:
             ready, revision = self._ready, view.revision()
-            if ready and ready[0] == revision:
-                return ready[1]
-            settings, models = view.settings(), view.models(tuned=view.is_tuned())
-        if not settings or not models:
+            if not ready or ready[0] != revision:
+                settings = view.settings() or self._first_settings
+                self._ready = ready = revision, load_recogniser(self._database, view, settings)
+        if not allow_nobody and not ready[1].names:
             raise DatabaseError("nobody is enrolled yet", self._database.name)
-        engine = engine_for(settings)
-        if not all(map(engine.accepts, models.values())):
-            raise DatabaseError("its models do not match its settings", self._database.name)
-        self._ready = ready = revision, Recogniser(settings.front_end, engine, models)
         return ready[1]
+
+    def _index(self, recogniser: Recogniser, name: str) -> int:
+        if (index := recogniser.indices.get(name_key(name))) is None:
+            raise SpeakerError(f"nobody named {clean_name(name)!r} is enrolled", self._database.name)
+        return index
 
     def _require_file(self) -> None:
         if not self._database.exists:
@@ -168,13 +296,14 @@ class Speakers:
 
     @property
     def names(self) -> list[str]:
-        return [speaker.name for speaker in self.summary()]
+        with tables(self._database) as view:
+            return list(view.names().values())
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)
 
     def __len__(self) -> int:
-        return len(self.summary())
+        return len(self.names)
 
     def __contains__(self, name: str) -> bool:
         with tables(self._database) as view:
@@ -201,6 +330,13 @@ class Speakers:
         self._require_file()
         with tables(self._database, write=True) as view:
             view.rename(old, new)
+
+
+def _only(results: Iterable[Result | VoxfactorError]) -> Result:
+    (result,) = results
+    if isinstance(result, VoxfactorError):
+        raise result
+    return result
 
 
 def _clip(audio: Audio | Clip, sample_rate: int | None) -> Clip:

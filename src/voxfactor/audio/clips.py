@@ -2,15 +2,17 @@
 
 import math
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 from voxfactor.arrays import Array
 from voxfactor.audio.decode import Audio, describe, read_blocks
 from voxfactor.errors import AudioError, VoxfactorError
-from voxfactor.parallel import ordered_map
+from voxfactor.parallel import active_cluster, ordered_map
 
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
@@ -73,14 +75,40 @@ def read_clips(
     results: dict[int, Result | VoxfactorError] = {}
     following = 0
 
-    def read(indices: list[int]) -> dict[int, Result | VoxfactorError]:
-        return _Pass({index: clips[index] for index in indices}, sample_rate, new_listener).run()
+    folder = Path.cwd() if active_cluster() else Path()  # a cluster's workers start elsewhere
 
-    for finished in ordered_map(read, _group_by_audio(clips)):
+    def read(group: dict[int, Clip]) -> dict[int, Result | VoxfactorError]:
+        return _Pass(group, sample_rate, new_listener, folder).run()
+
+    groups = _group_by_audio(clips)
+    has_open_file = any(hasattr(clip.audio, "read") for clip in clips)
+    for finished in ordered_map(read, groups, portable=0 if has_open_file else min(1 + len(groups) // 200, 16)):
         results |= finished
         while following in results:
             yield results.pop(following)
             following += 1
+
+
+def clip_blocks(clip: Clip, sample_rate: int) -> Iterator[Array]:
+    """One clip's samples as they are decoded, for a caller that sets the pace."""
+    blocks: deque[Array] = deque()
+    reading = _Pass({0: clip}, sample_rate, lambda _: _Queue(blocks), Path())
+    for _ in reading.steps():
+        while blocks:
+            yield blocks.popleft()
+    if isinstance(result := reading.results[0], VoxfactorError):
+        raise result
+
+
+class _Queue:
+    def __init__(self, blocks: deque[Array]) -> None:
+        self._blocks = blocks
+
+    def push(self, samples: Array) -> None:
+        self._blocks.append(samples)
+
+    def finish(self) -> None:
+        pass
 
 
 def _audio_key(clip: Clip) -> object:
@@ -90,10 +118,10 @@ def _audio_key(clip: Clip) -> object:
     return id(clip.audio), clip.sample_rate, clip.channel
 
 
-def _group_by_audio(clips: Iterable[Clip]) -> list[list[int]]:
-    groups: dict[object, list[int]] = {}
+def _group_by_audio(clips: Iterable[Clip]) -> list[dict[int, Clip]]:
+    groups: dict[object, dict[int, Clip]] = {}
     for index, clip in enumerate(clips):
-        groups.setdefault(_audio_key(clip), []).append(index)
+        groups.setdefault(_audio_key(clip), {})[index] = clip
     return list(groups.values())
 
 
@@ -108,24 +136,32 @@ class _Pass(Generic[Result]):
     """One pass over one file. Only the clips under the current block are open, so memory stays flat."""
 
     def __init__(
-        self, clips: dict[int, Clip], sample_rate: int, new_listener: Callable[[Clip], Listener[Result]]
+        self, clips: dict[int, Clip], sample_rate: int, new_listener: Callable[[Clip], Listener[Result]], folder: Path
     ) -> None:
+        self._folder = folder
         self._clips, self._rate, self._new_listener = clips, sample_rate, new_listener
-        self._results: dict[int, Result | VoxfactorError] = {}
+        self.results: dict[int, Result | VoxfactorError] = {}
         self._open: dict[int, Listener[Result]] = {}
         self._position = 0
         for index, clip in clips.items():
             if problem := _problem(clip):
                 self._fail(index, AudioError(problem))
-        self._waiting = sorted(clips.keys() - self._results.keys(), key=self._first_sample, reverse=True)
+        self._waiting = sorted(clips.keys() - self.results.keys(), key=self._first_sample, reverse=True)
 
     def run(self) -> dict[int, Result | VoxfactorError]:
+        deque(self.steps(), 0)
+        return self.results
+
+    def steps(self) -> Iterator[None]:
+        """Pauses after each block."""
         if self._waiting:
             first = self._clips[self._waiting[0]]
+            audio = self._folder / first.audio if isinstance(first.audio, str | os.PathLike) else first.audio
             try:
-                with closing(read_blocks(first.audio, self._rate, first.sample_rate, first.channel)) as blocks:
+                with closing(read_blocks(audio, self._rate, first.sample_rate, first.channel)) as blocks:
                     for block in blocks:
                         self._push(block)
+                        yield
                         if not self._waiting and not self._open:
                             break
             except AudioError as error:
@@ -133,22 +169,21 @@ class _Pass(Generic[Result]):
                     self._fail(index, error)
             else:
                 self._end()
-        return self._results
 
     def _first_sample(self, index: int) -> int:
         return round((self._clips[index].start or 0) * self._rate)
 
     def _fail(self, index: int, error: VoxfactorError) -> None:
         self._open.pop(index, None)
-        self._results[index] = type(error)(error.cause, self._clips[index].subject)
+        self.results[index] = type(error)(error.cause, self._clips[index].subject)
 
     def _feed(self, index: int, samples: Array | None, *, last: bool) -> None:
         try:
             if samples is not None:
                 self._open[index].push(samples)
             if last:
-                self._results[index] = self._open.pop(index).finish()
-        except VoxfactorError as error:
+                self.results[index] = self._open.pop(index).finish()
+        except AudioError as error:
             self._fail(index, error)
 
     def _push(self, block: Array) -> None:

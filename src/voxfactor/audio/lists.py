@@ -13,15 +13,32 @@ from voxfactor.errors import SourceError, system_cause
 LIST_SUFFIXES = frozenset({".csv", ".tsv"})
 
 _COLUMNS = ("path", "speaker", "start", "end")
+_MOST_BYTES = 2**27
+_MOST_ROWS = 1_100_000  # more than a spreadsheet holds
 _SEPARATORS = ",;\t|"
 _MOST_ROWS_ABOVE_HEADER = 20
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,2})?)", re.IGNORECASE)
 
 
+def read_text(path: Path) -> str:
+    """A list, timeline or transcript."""
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise SourceError("is above the limit of 128 MB for a text file; split it", str(path))
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise SourceError(system_cause(error), str(path)) from error
+    except UnicodeDecodeError as error:
+        raise SourceError("is not UTF-8 text; save it as UTF-8 (in a spreadsheet, as CSV UTF-8)", str(path)) from error
+    if text.count("\n") > _MOST_ROWS:
+        raise SourceError(f"has more than the limit of {_MOST_ROWS:,} rows; split it", str(path))
+    return text
+
+
 def read_list(path: Path) -> list[Clip]:
     """The clips of a list, whose paths are relative to it. A bad row becomes a clip with a `problem`."""
+    text = read_text(path)
     try:
-        text = path.read_text(encoding="utf-8-sig")
         separator, header_row, header = _find_header(text)
         rows = islice(_rows(text, separator), header_row, None)
         clips = [
@@ -29,10 +46,6 @@ def read_list(path: Path) -> list[Clip]:
             for number, cells in enumerate(rows, header_row + 1)
             if any(cells) and _names(cells) != header
         ]
-    except OSError as error:
-        raise SourceError(system_cause(error), str(path)) from error
-    except UnicodeDecodeError as error:
-        raise SourceError("the list is not UTF-8 text; save it as CSV UTF-8", str(path)) from error
     except (csv.Error, ValueError) as error:
         raise SourceError(str(error), str(path)) from error
     if not clips:
@@ -86,13 +99,13 @@ def _clip(cells: list[str], header: list[str], separator: str, path: Path, origi
             raise ValueError(f"the row has more cells than the header; quote any that hold {separator!r}")
         if "\0" in audio:
             raise ValueError("the path holds a NUL character")
-        start, end = (_seconds(row.get(name, ""), name, separator) for name in ("start", "end"))
+        start, end = (seconds_in(row.get(name, ""), name, separator) for name in ("start", "end"))
     except ValueError as error:
         return Clip(audio, speaker, origin=origin, problem=str(error))
     return Clip(audio, speaker, start, end, origin=origin)
 
 
-def _seconds(text: str, column: str, separator: str) -> float | None:
+def seconds_in(text: str, column: str, separator: str = ",") -> float | None:
     if not text:
         return None
     time = _TIME.fullmatch(text)

@@ -12,6 +12,7 @@ from voxfactor.errors import AudioError
 LOWEST_RATE = 4_000
 HIGHEST_RATE = 768_000
 MOST_CHANNELS = 64
+_LOUDEST = 1e12  # floats that hold 32-bit integers pass, and no power can overflow
 
 
 def check_rate(sample_rate: float) -> int:
@@ -30,24 +31,27 @@ def interleaved(frames: Iterable[av.AudioFrame], n_channels: int) -> Array:
 class Downmixer:
     """Averages channels. One wired in opposite phase to the loudest is turned over first, or they would cancel."""
 
-    def __init__(self, n_channels: int) -> None:
-        if n_channels > MOST_CHANNELS:
-            raise AudioError(f"it has {n_channels} channels; the limit is {MOST_CHANNELS}")
-        self._products = np.zeros((n_channels, n_channels))
+    def __init__(self) -> None:
+        self._products: Array | None = None
 
     def push(self, samples: Array) -> Array:
         """(n_samples, n_channels) -> (n_samples,)."""
-        if not np.isfinite(samples).all():
-            raise AudioError("it has NaN or infinite samples")
-        if samples.shape[1] == 1 or not len(samples):
+        n_channels = samples.shape[1]
+        if n_channels > MOST_CHANNELS:
+            raise AudioError(f"it has {n_channels} channels; the limit is {MOST_CHANNELS}")
+        if not np.abs(samples).max(initial=0) < _LOUDEST:
+            raise AudioError("it has NaN or infinite samples, or ones too large to be sound")
+        if n_channels == 1 or not len(samples):
             return samples[:, 0]
+        if self._products is None or len(self._products) != n_channels:
+            self._products = np.zeros((n_channels, n_channels))
         centred = samples.T.astype(np.float64, order="C")
         centred -= centred.mean(1, keepdims=True)
         self._products += centred @ centred.T
         powers = self._products.diagonal()
         loudest = powers.argmax()
         opposed = self._products[loudest] < -0.5 * np.sqrt(powers * powers[loudest])
-        mono: Array = samples @ (np.where(opposed, -1, 1) / len(powers)).astype(np.float32)
+        mono: Array = samples @ (np.where(opposed, -1, 1) / n_channels).astype(np.float32)
         return mono
 
 

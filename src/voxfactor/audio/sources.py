@@ -11,6 +11,7 @@ from voxfactor.audio.clips import Clip
 from voxfactor.audio.corpora import corpus_speaker, without_converted_copies
 from voxfactor.audio.kaldi import read_kaldi
 from voxfactor.audio.lists import LIST_SUFFIXES, read_list
+from voxfactor.audio.turns import TIMELINE_SUFFIXES, read_turns
 from voxfactor.errors import SourceError, SpeakerError, VoxfactorError, system_cause
 from voxfactor.names import clean_name
 
@@ -28,10 +29,13 @@ AUDIO_SUFFIXES = frozenset(
 )
 
 
-def find_clips(*sources: str | os.PathLike[str], speaker: str | None = None) -> list[Clip]:
+def find_clips(
+    *sources: str | os.PathLike[str], speaker: str | None = None, channel: int | None = None, voice: str | None = None
+) -> list[Clip]:
     """The clips that audio files, folders and CSV lists name, in order.
 
     In a folder each subfolder is one speaker, except in the corpora that we know; `speaker` names every clip instead.
+    `channel`, counted from 1, picks one in place of their average. `voice` picks one from a timeline's JSON.
     A source that cannot be read gives one clip with a `problem`, so that the others are still handled.
     """
     clips: list[Clip] = []
@@ -46,6 +50,8 @@ def find_clips(*sources: str | os.PathLike[str], speaker: str | None = None) -> 
                 clips += _folder_clips(path)
             elif path.suffix.lower() in LIST_SUFFIXES:
                 clips += read_list(path)
+            elif path.suffix.lower() in TIMELINE_SUFFIXES:
+                clips += read_turns(path, voice)
             else:
                 path.stat()
                 clips.append(Clip(os.fspath(source)))
@@ -53,7 +59,8 @@ def find_clips(*sources: str | os.PathLike[str], speaker: str | None = None) -> 
             clips.append(Clip(os.fspath(source), problem=error.cause))
         except OSError as error:
             clips.append(Clip(os.fspath(source), problem=system_cause(error)))
-    return clips if speaker is None else [replace(clip, speaker=speaker) for clip in clips]
+    clips = clips if speaker is None else [replace(clip, speaker=speaker) for clip in clips]
+    return clips if channel is None else [replace(clip, channel=channel) for clip in clips]
 
 
 def as_clips(clips: Clips) -> list[Clip]:

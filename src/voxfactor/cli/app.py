@@ -8,7 +8,21 @@ from typing import Annotated
 import typer
 
 import voxfactor
-from voxfactor.cli import background, demo, enroll, evaluate, experiment, identify, speakers, tune
+from voxfactor.cli import (
+    background,
+    calibrate,
+    demo,
+    enroll,
+    evaluate,
+    experiment,
+    export,
+    identify,
+    listen,
+    speakers,
+    timeline,
+    tune,
+    verify,
+)
 from voxfactor.cli.output import MessageHandler, complain
 from voxfactor.errors import SettingsError, VoxfactorError, system_cause
 
@@ -16,7 +30,18 @@ _INTERRUPTED = 130
 
 # Rich's help pages take longer to import than everything else here together.
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (demo.demo, enroll.enroll, identify.identify, evaluate.evaluate, tune.tune):
+for command in (
+    demo.demo,
+    enroll.enroll,
+    identify.identify,
+    verify.verify,
+    timeline.timeline,
+    listen.listen,
+    evaluate.evaluate,
+    calibrate.calibrate,
+    tune.tune,
+    export.export,
+):
     app.command()(command)
 app.add_typer(speakers.app, name="speakers")
 app.add_typer(background.app, name="background")
@@ -50,6 +75,9 @@ def main() -> None:
     except VoxfactorError as error:
         complain(error)
         sys.exit(2 if isinstance(error, SettingsError) else 1)
+    except MemoryError:
+        complain(VoxfactorError("out of memory; try fewer --jobs, or less at a time"))
+        sys.exit(1)
     except OSError as error:
         complain(VoxfactorError(system_cause(error), error.filename))
         sys.exit(1)

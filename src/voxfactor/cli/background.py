@@ -5,9 +5,10 @@ from typing import Annotated, Any
 import typer
 
 from voxfactor.choices import Method, Reduction
-from voxfactor.cli.arguments import Sources
-from voxfactor.cli.output import Complaints, counted, printable, progress
+from voxfactor.cli.arguments import Jobs, Scheduler, Sources
+from voxfactor.cli.output import Complaints, printable, progress
 from voxfactor.errors import ModelFileError
+from voxfactor.text import counted
 
 app = typer.Typer(no_args_is_help=True, help="Train a background model for map, eigenvoice and eigendistance.")
 
@@ -28,6 +29,8 @@ def train(
     reduction: Annotated[Reduction | None, typer.Option(help="[default: total]", case_sensitive=False)] = None,
     augment: Annotated[bool, typer.Option(help="Add copies at other speeds and in other settings.")] = True,
     seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Learn what voices are like from the speech of many people: hundreds, and not those whom you will enrol."""
     from voxfactor import Background, find_clips

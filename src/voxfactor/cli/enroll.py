@@ -5,15 +5,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from voxfactor.choices import Analysis, Method
-from voxfactor.cli.arguments import DatabasePath
-from voxfactor.cli.output import complain, counted, printable, progress, tell
+from voxfactor.choices import HUB_MODELS, Analysis, Method
+from voxfactor.cli.arguments import Channel, DatabasePath, Jobs, Scheduler
+from voxfactor.cli.output import complain, printable, progress, tell
+from voxfactor.cli.record import recorded
 from voxfactor.errors import SettingsError, SourceError, SpeakerError
+from voxfactor.text import counted
 
 if TYPE_CHECKING:
-    from voxfactor import Clip
+    from voxfactor import Clip, Speakers
     from voxfactor.recognition.settings import Size
     from voxfactor.store.enrolment import Enrolment
+
+_MOST_ADVICE = 10
 
 
 def enroll(
@@ -29,6 +33,17 @@ def enroll(
         str | None,
         typer.Option(metavar="FILE", help="For map, eigenvoice and eigendistance.  [default: bundled]"),
     ] = None,
+    embedding: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help=f"A neural model: an ONNX file, {', '.join(HUB_MODELS)} or none."),
+    ] = None,
+    record: Annotated[bool, typer.Option("--record", help="Record --speaker from the microphone.")] = False,
+    voice: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="The voice to take from a timeline's JSON, such as unknown-1.")
+    ] = None,
+    start: Annotated[str | None, typer.Option(metavar="TIME", help="Use one file from here: 83.5 or 1:23.5.")] = None,
+    end: Annotated[str | None, typer.Option(metavar="TIME", help="Use it up to here.")] = None,
+    channel: Channel = None,
     components: Annotated[str | None, typer.Option(metavar="N", help="Components a speaker.  [default: sized]")] = None,
     factors: Annotated[str | None, typer.Option(metavar="N", help="Factors a component.  [default: sized]")] = None,
     front_end: Annotated[Analysis | None, typer.Option(help="[default: mfcc]", case_sensitive=False)] = None,
@@ -36,28 +51,39 @@ def enroll(
         int | None, typer.Option(metavar="N", help="Cepstra.  [default: 24 for mfcc, else 12]")
     ] = None,
     deltas: Annotated[bool | None, typer.Option(help="Add the cepstra's slopes.", show_default=False)] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Add people to a database, creating it if need be.
 
     A folder holds one folder for each speaker, unless --speaker names them all. The database remembers its
-    method and front end; giving others, with or without a SOURCE, refits everyone from the audio that it keeps.
+    method, front end and embedding model; giving others, with or without a SOURCE, refits everyone from the audio
+    that it keeps.
     """
     from voxfactor import Speakers
     from voxfactor.recognition.settings import Settings
 
-    options = (method, background, components, factors, front_end, coefficients, deltas)
+    options = (method, background, embedding, components, factors, front_end, coefficients, deltas)
     new_settings = any(option is not None for option in options)
     with Speakers.open(database) as team:
-        if not sources and not (new_settings and len(team)):
+        if record and (sources or speaker is None):
+            raise SettingsError("--record takes --speaker NAME, and no SOURCE")
+        if not sources and not record and not (new_settings and len(team)):
             raise SettingsError("give a SOURCE: an audio file, a folder or a CSV list")
         analysis = Settings(own_front_end=team.settings.own_front_end).changed(front_end=front_end).front_end
     changes: dict[str, Any] = {"n_coefficients": coefficients, "deltas": deltas}
     analysis = replace(analysis, **{name: value for name, value in changes.items() if value is not None})
     sizes = {"n_components": _size(components, "--components"), "n_factors": _size(factors, "--factors")}
-    clips = _clips(sources or [], speaker)
+    clips = _clips(sources or [], speaker, channel, voice)
+    if start or end:
+        clips = [_within(clips, start, end)]
 
     results = []
-    with Speakers.open(database, method=method, front_end=analysis, background=background, **sizes) as team:
+    with Speakers.open(
+        database, method=method, front_end=analysis, background=background, embedding=embedding, **sizes
+    ) as team:
+        if record and speaker is not None:
+            clips = [recorded(speaker)]
         try:
             with progress("Enrolling", len(clips)) as advance:
                 for result in team.enroll_clips(clips):
@@ -69,10 +95,32 @@ def enroll(
             tell(f"Interrupted; {database} holds {counted(len(team), 'speaker')}. Run this again to carry on.")
             raise
         if len(team):
+            _advise(team, results)
             summary = _summary(results) if clips else f"Settings: {team.settings}"
             print(printable(f"{summary}. {database} holds {counted(len(team), 'speaker')}."))
     if any(result.errors for result in results):
         raise typer.Exit(1)
+
+
+def _within(clips: "Sequence[Clip]", start: str | None, end: str | None) -> "Clip":
+    from voxfactor.audio.lists import seconds_in
+
+    if len(clips) != 1 or clips[0].origin:
+        raise SettingsError("--start and --end take a part of one audio file; a list has columns for them")
+    try:
+        return replace(clips[0], start=seconds_in(start or "", "start"), end=seconds_in(end or "", "end"))
+    except ValueError as error:
+        raise SettingsError(str(error)) from error
+
+
+def _advise(team: "Speakers", results: "Sequence[Enrolment]") -> None:
+    advice = [line for result in results for line in result.advice]
+    if changed := [result.speaker for result in results if result.n_added and result.speaker]:
+        advice[:0] = [f"{one} and {other} sound like one voice" for one, other in team.lookalikes(*changed)]
+    for line in advice[:_MOST_ADVICE]:
+        tell(f"note: {line}")
+    if len(advice) > _MOST_ADVICE:
+        tell(f"note: and {len(advice) - _MOST_ADVICE:,} more such notes")
 
 
 def _size(text: str | None, option: str) -> "Size | None":
@@ -85,13 +133,20 @@ def _size(text: str | None, option: str) -> "Size | None":
     return "sized"
 
 
-def _clips(sources: Sequence[str], speaker: str | None) -> "list[Clip]":
+def _clips(sources: Sequence[str], speaker: str | None, channel: int | None, voice: str | None) -> "list[Clip]":
     from voxfactor import find_clips
     from voxfactor.audio.corpora import corpus_speaker
+    from voxfactor.audio.turns import TIMELINE_SUFFIXES
     from voxfactor.names import clean_name
 
+    if voice and not all(Path(source).suffix.lower() in TIMELINE_SUFFIXES for source in sources):
+        raise SettingsError(
+            "picks from the JSON of 'voxfactor timeline', which must be the only kind of SOURCE", "--voice"
+        )
     try:
-        clips = find_clips(*sources, speaker=None if speaker is None else clean_name(speaker))
+        clips = find_clips(
+            *sources, speaker=None if speaker is None else clean_name(speaker), channel=channel, voice=voice
+        )
     except SpeakerError as error:
         raise SettingsError(error.cause, "--speaker") from error
     if clips and all(clip.problem for clip in clips):  # before new settings can refit anyone

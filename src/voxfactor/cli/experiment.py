@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from voxfactor.cli.arguments import Jobs, Scheduler
 from voxfactor.cli.output import Complaints, print_table, printable, progress, tell
 from voxfactor.errors import SettingsError, VoxfactorError
 
@@ -50,6 +51,8 @@ def mfa(
     paper_only: Annotated[
         bool, typer.Option("--paper-only", help="Leave out priors, automatic sizes and the further tyings.")
     ] = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Compare mixtures of factor analyzers with GMMs: the five figures of Yamamoto et al.
 
@@ -57,9 +60,9 @@ def mfa(
     """
     sizes = {"components": _numbers(components, "--components", 2048), "factors": _numbers(factors, "--factors", 12)}
     with _experiment(out) as complaints:
+        from voxfactor.evaluation.pages import percent_range
         from voxfactor.experiments.cells import Outcome
         from voxfactor.experiments.mfa import run
-        from voxfactor.experiments.report import percent_range
 
         results = run(enroll, test, out, **sizes, beyond_paper=not paper_only, progress=progress, on_error=complaints)
         best: dict[tuple[str, str], Outcome] = {}
@@ -80,6 +83,8 @@ def eigenvoice(
     ] = None,
     eigenvoices: Annotated[str, typer.Option(metavar="LIST", help="The numbers of eigenvoices.")] = "10,30,50",
     groups: Annotated[int, typer.Option(metavar="N", min=1, max=10_000, help="Random groups of 11 speakers.")] = 40,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Compare ML with MCE placing in an eigenspace: the tables and figure of Valente and Wellekens.
 

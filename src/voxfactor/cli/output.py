@@ -16,8 +16,10 @@ def printable(text: str) -> str:
     return without_controls(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def clock(seconds: float) -> str:
+    """A time in a form that lists and --start take: 1:23.5, or 1:01:23.5."""
+    minutes, tenths = divmod(round(10 * seconds), 600)
+    return (f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else str(minutes)) + f":{tenths / 10:04.1f}"
 
 
 def tell(message: str) -> None:
@@ -69,7 +71,10 @@ def print_csv_row(cells: Iterable[object]) -> None:
 
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[[float], None]]:
-    """A progress bar, shown only on a terminal. Yields the function that advances it: by shares, without a total."""
+    """A progress bar, shown only on a terminal. Yields the function that advances it.
+
+    With no total it advances by shares, and a total of 0 is not known.
+    """
     if not sys.stderr.isatty():
         yield lambda _: None
         return
@@ -77,7 +82,7 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[f
     from rich.progress import MofNCompleteColumn, Progress
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    columns = [*Progress.get_default_columns(), *([MofNCompleteColumn()] if total else [])]
+    columns = [*Progress.get_default_columns(), *([] if total is None else [MofNCompleteColumn()])]
     with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-        task = bar.add_task(description, total=total or 1)
+        task = bar.add_task(description, total=1 if total is None else total or None)
         yield lambda steps: bar.advance(task, steps)

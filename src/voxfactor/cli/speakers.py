@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from voxfactor.cli.arguments import DatabasePath, Format, FormatOption
-from voxfactor.cli.output import counted, print_csv_row, print_json, print_table, printable, tell
+from voxfactor.cli.output import print_csv_row, print_json, print_table, printable, tell
 from voxfactor.errors import DatabaseError, SettingsError, SpeakerError
+from voxfactor.text import counted
 
 if TYPE_CHECKING:
     from voxfactor import Speakers

@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
-from voxfactor.cli.arguments import DatabasePath, SummaryFormat, SummaryFormatOption
-from voxfactor.cli.output import counted, print_json, printable, progress
+from voxfactor.cli.arguments import DatabasePath, Jobs, SummaryFormat, SummaryFormatOption
+from voxfactor.cli.output import print_json, printable, progress
+from voxfactor.text import counted
 
 
 def tune(
@@ -14,6 +15,7 @@ def tune(
     step: Annotated[float | None, typer.Option(metavar="X", help="The first step tried.  [default: 0.15]")] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Go back to the models as they were enrolled.")] = False,
     output_format: SummaryFormatOption = SummaryFormat.TABLE,
+    jobs: Jobs = None,
 ) -> None:
     """Train everyone's models against each other, for fewer errors.
 

@@ -1,10 +1,11 @@
 """What tells voices apart, against what varies within one: LDA, and probabilistic LDA on the coordinates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from voxfactor.arrays import Array
+from voxfactor.arrays import Array, unit_length
 from voxfactor.errors import SettingsError
 
 
@@ -39,21 +40,19 @@ class Plda:
     @classmethod
     def fit(cls, coordinates: Array, speakers: Array, shrinkage: float = 0.2) -> "Plda":
         centre = coordinates.mean(0, dtype=np.float64)
-        return cls(centre, *discriminants(_unit_length(coordinates - centre), speakers, shrinkage))
+        return cls(centre, *discriminants(unit_length(coordinates - centre), speakers, shrinkage))
 
     def project(self, coordinates: Array) -> Array:
-        projected: Array = _unit_length(coordinates - self.centre) @ self.axes
+        projected: Array = unit_length(coordinates - self.centre) @ self.axes
         return projected
 
-    def scores(self, enrolled: Array, clips: Array) -> Array:
-        """The log likelihood ratio of one voice against two, (clips, enrolled), for projected coordinates."""
+    def scorer(self, enrolled: Array) -> Callable[[Array], Array]:
+        """For projected points: clips -> the log likelihood ratio of one voice against two, (clips, enrolled)."""
         trust = self.between / (self.between + 1)
         voices, same, other = trust * enrolled, 1 + trust, 1 + self.between
-        constants = clips**2 @ (1 / other - 1 / same) + np.log(other / same).sum()
-        ratios: Array = (clips / same) @ voices.T + 0.5 * (constants[:, None] - voices**2 @ (1 / same))
-        return ratios
+        slopes = (voices / same).astype(enrolled.dtype).T
+        offsets = 0.5 * (np.log(other / same).sum() - voices**2 @ (1 / same))
+        return lambda clips: clips @ slopes + offsets + 0.5 * (clips**2 @ (1 / other - 1 / same))[:, None]
 
-
-def _unit_length(vectors: Array) -> Array:
-    units: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-    return units
+    def scores(self, enrolled: Array, clips: Array) -> Array:
+        return self.scorer(enrolled)(clips)

@@ -30,24 +30,32 @@ class Aligner:
     """Shares frames among a mixture's components. Only first moments are gathered, since only means adapt."""
 
     def __init__(self, mixture: Mixture, mean_voice: Array | None = None) -> None:
-        self._basis = Basis.around([mixture], dense=mixture.covariance.dense)
-        self._theta = self._basis.coefficients(mixture)
-        self._narrowest = self._basis.safe_dtype(mixture, self._theta)
-        self._centres = (mixture.means if mean_voice is None else mean_voice) - self._basis.origin
+        self.basis = Basis.around([mixture], dense=mixture.covariance.dense)
+        theta = self.basis.coefficients(mixture)
+        self._narrowest = self.basis.safe_dtype(mixture, theta)
+        self._thetas = {np.dtype(dtype): theta.astype(dtype) for dtype in (np.float32, np.float64)}
+        self._centres = (mixture.means if mean_voice is None else mean_voice) - self.basis.origin
 
     def row(self, frames: Array, weights: Array | None = None) -> Array:
         """One row for `Counts.from_rows`."""
-        dtype = np.result_type(frames, self._narrowest)
-        theta, sums = self._theta.astype(dtype), np.zeros((len(self._theta), 1 + frames.shape[1]))
+        dtype, row = np.result_type(frames, self._narrowest), np.zeros(self._centres.size + len(self._centres))
         for block in spans(len(frames), _BLOCK_FRAMES):
-            phi = self._basis.expand(frames[block], dtype)
-            shares, _ = posteriors(theta, phi, 1.0 if weights is None else weights[block])
-            sums += shares @ phi[: sums.shape[1]].T
-        sums[:, 1:] = sums[:, 1:] * self._basis.scale - sums[:, :1] * self._centres
+            phi = self.basis.expand(frames[block], dtype)
+            row += self.summed(self.shares(phi, 1.0 if weights is None else weights[block]), phi)
+        return row
+
+    def shares(self, phi: Array, weights: Array | float) -> Array:
+        """Weighted posteriors, (M, T), of frames that are expanded in `basis`."""
+        return posteriors(self._thetas[phi.dtype], phi, weights)[0]
+
+    def summed(self, shares: Array, phi: Array) -> Array:
+        """The row of those frames."""
+        sums: Array = (shares @ phi[: 1 + self._centres.shape[1]].T).astype(np.float64)
+        sums[:, 1:] = sums[:, 1:] * self.basis.scale - sums[:, :1] * self._centres
         return sums.ravel()
 
     def counts(self, *utterances: Array) -> Counts:
-        return Counts.from_rows(np.array([self.row(frames) for frames in utterances]), len(self._theta))
+        return Counts.from_rows(np.array([self.row(frames) for frames in utterances]), len(self._centres))
 
 
 @dataclass(frozen=True, eq=False)

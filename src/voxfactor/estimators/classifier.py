@@ -16,8 +16,8 @@ from voxfactor.estimators.mixtures import FactorMixture, MixtureEstimator, Seed,
 from voxfactor.estimators.utterances import UtteranceClassifier, by_speaker
 from voxfactor.mce.mixtures import tune_mixtures
 from voxfactor.mce.tuning import Options, Speech, Tuning
+from voxfactor.mixture.device_scoring import scorer_on
 from voxfactor.mixture.model import Mixture
-from voxfactor.mixture.scoring import Scorer
 from voxfactor.parallel import ordered_map
 
 
@@ -92,7 +92,7 @@ class SpeakerClassifier(UtteranceClassifier):
         self.classes_ = classes
         self.estimators_ = estimators
         self.n_features_in_ = estimators[0].n_features_in_
-        self._scorer = Scorer([estimator.mixture_ for estimator in estimators])
+        self._scorer = scorer_on(estimators[0].device, [estimator.mixture_ for estimator in estimators])
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:

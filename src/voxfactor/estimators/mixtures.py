@@ -15,11 +15,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from voxfactor.arrays import Array
 from voxfactor.estimators import saving
+from voxfactor.mixture.device_scoring import scorer_on
 from voxfactor.mixture.em import Fit, Recipe, fit
 from voxfactor.mixture.frames import Spool
 from voxfactor.mixture.kinds import FactoredKind, Kind, PlainKind
 from voxfactor.mixture.model import Factored, Mixture
-from voxfactor.mixture.scoring import Scorer, posterior_blocks
+from voxfactor.mixture.scoring import posterior_blocks
 from voxfactor.mixture.sizing import fit_sized
 
 FLOAT_TYPES = (np.float64, np.float32)
@@ -54,6 +55,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     variance_floor: float
     prior_strength: float
     random_state: Seed
+    device: str | None
 
     @abstractmethod
     def _kind(self) -> Kind: ...
@@ -77,6 +79,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
             self.variance_floor,
             self.prior_strength,
             seed_of(self.random_state),
+            self.device,
         )
 
     def fit(
@@ -154,7 +157,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def score_samples(self, X: ArrayLike) -> Array:
         """Each frame's log likelihood, (T,)."""
         frames = self._checked(X)
-        return Scorer([self.mixture_]).frame_scores(frames)[:, 0]
+        return scorer_on(self.device, [self.mixture_]).frame_scores(frames)[:, 0]
 
     def score(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log likelihood of the frames."""
@@ -221,7 +224,8 @@ class GaussianMixture(MixtureEstimator):
 
     EM stops after `max_iter` iterations or a gain below `tol` nats a frame. No variance falls below
     `variance_floor` times that of the data. A `prior_strength` above 0 gives MAP estimates: each component
-    sees that many imaginary frames with the covariance of all the data.
+    sees that many imaginary frames with the covariance of all the data. A `device` such as "cuda" runs the E-step
+    and scoring there, through PyTorch.
     """
 
     def __init__(
@@ -234,6 +238,7 @@ class GaussianMixture(MixtureEstimator):
         variance_floor: float = 1e-4,
         prior_strength: float = 0.0,
         random_state: Seed = 0,
+        device: str | None = None,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -242,6 +247,7 @@ class GaussianMixture(MixtureEstimator):
         self.variance_floor = variance_floor
         self.prior_strength = prior_strength
         self.random_state = random_state
+        self.device = device
 
     def _kind(self) -> Kind:
         if self.covariance_type not in ("full", "diag"):
@@ -271,6 +277,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MixtureEs
         variance_floor: float = 1e-4,
         prior_strength: float = 0.0,
         random_state: Seed = 0,
+        device: str | None = None,
     ) -> None:
         self.n_components = n_components
         self.n_factors = n_factors
@@ -281,6 +288,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MixtureEs
         self.variance_floor = variance_floor
         self.prior_strength = prior_strength
         self.random_state = random_state
+        self.device = device
 
     def _kind(self) -> Kind:
         if self.share not in (None, "noise", "loadings", "both"):

@@ -20,7 +20,7 @@ class Cache:
 
     def __init__(self, out: str | os.PathLike[str], experiment: str, outputs: Iterable[str]) -> None:
         """`outputs` are the files that the run will write in `out`. Only this experiment's own may be replaced."""
-        self._folder = Path(out, f"{experiment}-cache")
+        self._folder = Path(out, f"{experiment}-cache").absolute()
         if not self._folder.is_dir():
             for name in outputs:
                 if Path(out, name).exists():

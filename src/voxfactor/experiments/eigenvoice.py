@@ -15,14 +15,14 @@ from voxfactor.eigenvoice.space import Eigenspace
 from voxfactor.errors import SettingsError, SourceError
 from voxfactor.estimators.eigenvoices import EigenvoiceClassifier, Eigenvoices
 from voxfactor.estimators.mixtures import GaussianMixture
+from voxfactor.evaluation.pages import Page, gain_text, percent_range, rounded, write_csv
 from voxfactor.experiments.cache import Cache
 from voxfactor.experiments.corpus import Corpus, Loader, clips_by_speaker, require_disjoint
 from voxfactor.experiments.eigenvoice_cells import GPD, ML, SYSTEMS, Condition, Outcome, run_cell
-from voxfactor.experiments.report import Page, gain_text, percent_range, rounded, write_csv
 from voxfactor.features.mfcc import Mfcc
 from voxfactor.mixture.model import Diagonal, Mixture
 from voxfactor.parallel import ordered_map
-from voxfactor.progress import OnError, Progress, log_error, silent
+from voxfactor.progress import OnError, Progress, counting, log_error, silent
 
 EIGENVOICES = (10, 30, 50)
 N_GROUPS = 40
@@ -102,11 +102,13 @@ def run(
             stored = cache.read("cell", key) or cache.write(
                 "cell", key, run_cell(system, spaces[SYSTEMS[system][0], size], conditions[index], groups)
             )
-            advance(1)
             return Outcome(**stored)
 
         results = Results(
-            conditions, sizes, groups, dict(zip(cells, ordered_map(work, cells, len(cells)), strict=True))
+            conditions,
+            sizes,
+            groups,
+            dict(zip(cells, counting(ordered_map(work, cells, len(cells), portable=1), advance), strict=True)),
         )
     _write(results, population, spaces["pca", 2], Path(out))
     return results

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from voxfactor.audio.sources import find_clips
+from voxfactor.evaluation.pages import Page, gain_text, percent_range, rounded, write_csv
 from voxfactor.experiments import corpus
 from voxfactor.experiments.cache import Cache
 from voxfactor.experiments.cells import ML_ITERATIONS, PRIOR_STRENGTH, Cell, Outcome, recipe_components, run_cell
@@ -13,10 +14,9 @@ from voxfactor.experiments.corpus import Corpus
 from voxfactor.experiments.mfa_claims import Claim, further_claims, papers_claims
 from voxfactor.experiments.mfa_design import Design
 from voxfactor.experiments.mfa_figures import figures
-from voxfactor.experiments.report import Page, gain_text, percent_range, rounded, write_csv
 from voxfactor.features.mel_cepstrum import MelCepstrum
 from voxfactor.parallel import ordered_map
-from voxfactor.progress import OnError, Progress, log_error, silent
+from voxfactor.progress import OnError, Progress, counting, log_error, silent
 
 COMPONENTS = (4, 8, 16, 32, 64)
 FACTORS = (2, 4, 6, 8, 10)
@@ -58,13 +58,10 @@ def run(
     design = Design(sorted(set(components)), sorted(set(factors)), len(enrolments), sized, beyond_paper)
     cells = design.cells()
     with progress("Training and testing", len(cells)) as advance:
-
-        def work(cell: Cell) -> Outcome:
-            outcome = run_cell(cell, enrolments[cell.enrolment], trials, cache)
-            advance(1)
-            return outcome
-
-        outcomes = dict(zip(cells, ordered_map(work, cells, ahead=len(cells)), strict=True))
+        done = ordered_map(
+            lambda cell: run_cell(cell, enrolments[cell.enrolment], trials, cache), cells, len(cells), portable=1
+        )
+        outcomes = dict(zip(cells, counting(done, advance), strict=True))
     claims = list(papers_claims(design, outcomes, [each.name for each in enrolments]))
     claims = [claim for claim in claims if claim.system is not claim.baseline]
     further = list(further_claims(design, outcomes)) if beyond_paper else []

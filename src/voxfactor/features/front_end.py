@@ -1,6 +1,7 @@
 """What every front end shares: framing, levels and deltas, in streaming form."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -30,6 +31,7 @@ class FrontEnd(ABC):
     deltas: bool = False
 
     block_frames: ClassVar[int] = 160
+    speech_range_db: ClassVar[float] = 40.0
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_coefficients <= 40:
@@ -53,9 +55,21 @@ class FrontEnd(ABC):
     def fft_size(self) -> int:
         return 1 << (self.window_samples - 1).bit_length()
 
+    @property
+    def bin_hertz(self) -> Array:
+        return np.fft.rfftfreq(self.fft_size, 1 / self.sample_rate)
+
+    @property
+    def n_static(self) -> int:
+        return self.n_coefficients
+
     @abstractmethod
     def analyse(self, windows: Array) -> Array:
-        """Windows less their means, (T, window_samples), -> cepstra (T, n_coefficients)."""
+        """Windows less their means, (T, window_samples), -> (T, n_static)."""
+
+    def with_slopes(self, static: Array, slope_of: Callable[[slice], Array]) -> Array:
+        """The features, (T, n_features), given a way to get the slopes of any static columns."""
+        return np.hstack([static, slope_of(slice(None))])
 
     def stream(self, sample_rate: int) -> "FeatureStream":
         """A stream that takes mono samples at `sample_rate` in chunks of any size."""
@@ -68,7 +82,7 @@ class FrontEnd(ABC):
         frames = Frames.joined(parts)
         if not speech_only:
             return frames.features
-        gate = SpeechGate(self.n_features)
+        gate = SpeechGate(self.n_features, self.speech_range_db)
         return np.concatenate([gate.push(frames), gate.flush()])
 
 
@@ -79,7 +93,12 @@ class FeatureStream:
         self._front_end = front_end
         self._resampler = Resampler(sample_rate, front_end.sample_rate)
         self._samples = np.empty(0, np.float32)
-        self._context = Frames.empty(front_end.n_coefficients)
+        self._context = Frames.empty(front_end.n_static)
+
+    @property
+    def overhang(self) -> int:
+        """The samples that a frame needs beyond its own 10 ms."""
+        return self._front_end.window_samples - self._front_end.hop_samples
 
     def push(self, samples: Array) -> Frames:
         """The frames that these samples complete."""
@@ -95,7 +114,7 @@ class FeatureStream:
         front_end = self._front_end
         self._samples = np.concatenate([self._samples, samples], dtype=np.float32)
         if len(self._samples) < front_end.window_samples:
-            return Frames.empty(front_end.n_coefficients)
+            return Frames.empty(front_end.n_static)
         windows = sliding_window_view(self._samples, front_end.window_samples)[:: front_end.hop_samples]
         self._samples = self._samples[len(windows) * front_end.hop_samples :]
         averaging = np.full(front_end.window_samples, 1 / front_end.window_samples, np.float32)
@@ -121,7 +140,11 @@ class FeatureStream:
         self._context = frames[-2 * _DELTA_REACH :]
         if len(frames) <= 2 * _DELTA_REACH:
             return Frames.empty(self._front_end.n_features)
-        lags = np.arange(-_DELTA_REACH, _DELTA_REACH + 1, dtype=np.float32)
-        slopes = sliding_window_view(frames.features, len(lags), axis=0) @ (lags / (lags @ lags))
-        middle = frames[_DELTA_REACH:-_DELTA_REACH]
-        return Frames(np.hstack([middle.features, slopes]), middle.levels_db)
+        middle, static = frames[_DELTA_REACH:-_DELTA_REACH], frames.features
+
+        def slope_of(columns: slice) -> Array:
+            values = static[:, columns]
+            slopes: Array = (values[3:-1] - values[1:-3] + 2 * (values[4:] - values[:-4])) / 10
+            return slopes
+
+        return Frames(self._front_end.with_slopes(middle.features, slope_of), middle.levels_db)

@@ -10,7 +10,6 @@ from voxfactor.arrays import Array
 FRAMES_PER_SECOND = 100
 
 _WINDOW_FRAMES = 30 * FRAMES_PER_SECOND
-_RANGE_DB = 40.0
 # Hiss, hum and tones stay within this; no syllable does.
 _STEADY_DB = 4.0
 
@@ -38,21 +37,22 @@ class Frames:
         return Frames(self.features[which], self.levels_db[which])
 
 
-def speech_mask(levels_db: Array) -> Array:
+def speech_mask(levels_db: Array, range_db: float) -> Array:
     """Which frames of one analysis window are speech."""
     sounding = np.sort(levels_db[np.isfinite(levels_db)])
     if len(sounding) < 10:
         return np.zeros(len(levels_db), bool)
     loud, quiet = sounding[-6], sounding[min(5, len(sounding) // 20)]
-    mask: Array = (levels_db > loud - _RANGE_DB) & (loud - quiet > _STEADY_DB)
+    mask: Array = (levels_db > loud - range_db) & (loud - quiet > _STEADY_DB)
     return mask
 
 
 class SpeechGate:
     """Keeps a stream's speech frames, judging 30 s at a time. The last window takes in a short remainder."""
 
-    def __init__(self, n_features: int) -> None:
+    def __init__(self, n_features: int, range_db: float) -> None:
         self._held = Frames.empty(n_features)
+        self._range_db = range_db
 
     def push(self, frames: Frames) -> Array:
         """The features, (T, d), of the speech in the windows that these frames complete."""
@@ -67,5 +67,5 @@ class SpeechGate:
 
     def _release(self, n_frames: int) -> Array:
         window, self._held = self._held[:n_frames], self._held[n_frames:]
-        speech: Array = window.features[speech_mask(window.levels_db)]
+        speech: Array = window.features[speech_mask(window.levels_db, self._range_db)]
         return speech

@@ -18,6 +18,7 @@ class Recipe:
 
     `tol` is in nats a frame, `variance_floor` is a share of each feature's variance,
     and `prior_strength` is in frames a component, where 0 is maximum likelihood.
+    `device` names a PyTorch device for the E-step.
     """
 
     kind: Kind
@@ -27,6 +28,7 @@ class Recipe:
     variance_floor: float = 1e-2
     prior_strength: float = 0.0
     seed: int = 0
+    device: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ def fit(
     Components keep their order.
     """
     with single_threaded_blas():
-        data = TrainingFrames(frames, weights, dense=recipe.kind.dense)
+        data = TrainingFrames(frames, weights, dense=recipe.kind.dense, device=recipe.device)
         floors = recipe.variance_floor * data.basis.scale**2
         mixture = background or start or initial_mixture(data, recipe.kind, recipe.n_components, floors, recipe.seed)
         prior = None

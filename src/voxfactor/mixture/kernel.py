@@ -3,7 +3,8 @@
     scores = Theta phi(X)        statistics = softmax(scores) phi(X)'
 
 quad(x) is x*x, or the upper triangle of xx' in a dense basis. Frames run along the last axis
-of every block here, which keeps each reduction over components a vector operation.
+of every block here, which keeps each reduction over components a vector operation. The functions that
+take frames or scores serve NumPy's arrays and PyTorch's tensors alike.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import DTypeLike
 
-from voxfactor.arrays import Array
+from voxfactor.arrays import Array, namespace_of
 from voxfactor.mixture.model import Diagonal, Factored, Mixture
 from voxfactor.mixture.statistics import Statistics
 
@@ -54,17 +55,20 @@ class Basis:
 
     def expand(self, frames: Array, dtype: DTypeLike) -> Array:
         """(T, d) -> phi, (n_terms, T)."""
-        n_features = len(self.origin)
-        phi = np.empty((self.n_terms, len(frames)), dtype)
+        n_features, xp = len(self.origin), namespace_of(frames)
+        origin, scale = (xp.asarray(each, device=frames.device) for each in (self.origin, self.scale))
+        phi: Array = xp.empty(
+            (self.n_terms, len(frames)), dtype=getattr(xp, np.dtype(dtype).name), device=frames.device
+        )
         phi[0] = 1
         linear, quadratic = phi[1 : 1 + n_features], phi[1 + n_features :]
-        linear[:] = ((frames - self.origin) / self.scale).T
+        linear[:] = ((frames - origin) / scale).T
         if not self.dense:
-            np.square(linear, out=quadratic)
+            xp.square(linear, out=quadratic)
             return phi
         for feature in range(n_features):
             count = n_features - feature
-            np.multiply(linear[feature], linear[feature:], out=quadratic[:count])
+            xp.multiply(linear[feature], linear[feature:], out=quadratic[:count])
             quadratic = quadratic[count:]
         return phi
 
@@ -122,19 +126,27 @@ class Basis:
         return Statistics(self.origin[None], sums[:, 0], first, second, log_likelihood)
 
 
-def exponentiate(scores: Array, peaks: Array | None = None, sums: Array | None = None) -> tuple[Array, Array]:
+def exponentiate(scores: Array) -> tuple[Array, Array]:
     """Overwrite scores (..., M, T) with exp(scores - peaks); give the peaks and the sums over M, (..., T)."""
-    peaks = scores.max(axis=-2, out=peaks)
+    xp = namespace_of(scores)
+    peaks = xp.max(scores, axis=-2)
     scores -= peaks[..., None, :]
-    np.exp(scores, out=scores)
-    return peaks, scores.sum(axis=-2, out=sums)
+    xp.exp(scores, out=scores)
+    return peaks, xp.sum(scores, axis=-2)
+
+
+def log_likelihoods(scores: Array) -> Array:
+    """Each frame's, (..., T), from its components' scores, which are overwritten."""
+    peaks, sums = exponentiate(scores)
+    totals: Array = peaks + namespace_of(sums).log(sums)
+    return totals
 
 
 def posteriors(theta: Array, phi: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
     """h_tm (eq 7) times the frames' weights, (..., M, T), and each frame's log likelihood, (..., T)."""
-    shares = theta @ phi
+    shares, xp = theta @ phi, namespace_of(phi)
     peaks, sums = exponentiate(shares)
     # Subnormal numbers would slow the products that follow many times over on some processors.
-    shares += np.finfo(shares.dtype).smallest_normal ** 0.75
-    shares *= (weights / sums).astype(shares.dtype, copy=False)[..., None, :]
-    return shares, peaks + np.log(sums)
+    shares += xp.finfo(shares.dtype).smallest_normal ** 0.75
+    shares *= xp.asarray(weights / sums, dtype=shares.dtype)[..., None, :]
+    return shares, peaks + xp.log(sums)

@@ -111,7 +111,7 @@ class Scorer:
             return list(pieces), np.add.reduceat(scores, starts, axis=1, dtype=np.float64).T
 
         totals = np.zeros((len(utterances), len(self._row_of)))
-        for owners, sums in ordered_map(total, _packed(utterances, self._task_frames)):
+        for owners, sums in ordered_map(total, packed(utterances, self._task_frames)):
             totals[owners] += sums
         totals /= np.array([len(utterance) for utterance in utterances])[:, None]
         return totals
@@ -120,7 +120,7 @@ class Scorer:
         """(T, d) -> (n_mixtures, T), with the precision and the reduction that suit the whole job."""
         single = np.float32 in self._tiles and all(frames.dtype == np.float32 for frames in job)
         dtype = np.float32 if single else np.float64
-        reduction: Reduction = exponentiate
+        reduction: Reduction = _reduce
         large = sum(map(len, job)) * self._n_components >= _COMPILE_FROM_SCORES
         if single and large and self._terms < _COMPILE_BELOW_TERMS:
             from voxfactor.mixture import compiled
@@ -142,6 +142,10 @@ class Scorer:
         return score
 
 
+def _reduce(scores: Array, peaks: Array, sums: Array) -> None:
+    peaks[:], sums[:] = exponentiate(scores)
+
+
 def _aligned_empty(size: int, dtype: type[np.floating]) -> Array:
     """An array that starts on a cache line, so that no vector load straddles two."""
     spare = np.empty(size + 16, dtype)
@@ -159,7 +163,7 @@ def posterior_blocks(mixture: Mixture, frames: Array) -> Iterator[tuple[Array, A
     return ordered_map(block, spans(len(frames), 1024))
 
 
-def _packed(utterances: Sequence[Array], n_frames: int) -> Iterator[dict[int, Array]]:
+def packed(utterances: Sequence[Array], n_frames: int) -> Iterator[dict[int, Array]]:
     """The utterances, cut and joined into lots of `n_frames`. A lot maps an utterance's index to its piece."""
     lot: dict[int, Array] = {}
     room = n_frames

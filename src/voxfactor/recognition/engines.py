@@ -1,4 +1,4 @@
-"""Each method's way to model a speaker, to score speech against the models, and to tune them."""
+"""How each method but the default models a speaker, scores speech against the models, and tunes them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
@@ -9,7 +9,6 @@ from voxfactor.arrays import Array
 from voxfactor.choices import Method
 from voxfactor.eigenvoice.placing import coordinates, map_offsets, mled
 from voxfactor.eigenvoice.weights import Weights
-from voxfactor.errors import SettingsError
 from voxfactor.mce.mixtures import tune_mixtures
 from voxfactor.mce.tuning import Options, Speech, Tuning, tune
 from voxfactor.mixture.em import Recipe, fit
@@ -32,9 +31,6 @@ class Engine(Protocol):
     def accepts(self, model: Model) -> bool: ...
 
     def scorer(self, models: Sequence[Any]) -> Score: ...
-
-    def evidence(self, n_frames: int) -> float:
-        """What turns scores into log odds. The constants minimise cross-entropy on audio of no reported trial."""
 
     def tune(
         self, speech: Speech, models: Sequence[Any], options: Options, advance: Advance
@@ -66,9 +62,6 @@ class _OwnMixtures:
     def scorer(self, models: Sequence[Mixture]) -> Score:
         return _likelihoods(models)
 
-    def evidence(self, n_frames: int) -> float:
-        return 0.15 * float(np.sqrt(n_frames))  # frames are far from independent
-
     def tune(
         self, speech: Speech, models: Sequence[Mixture], options: Options, advance: Advance
     ) -> tuple[Sequence[Model], Tuning]:
@@ -98,9 +91,6 @@ class _EigenGmm:
     def scorer(self, models: Sequence[Array]) -> Score:
         return _likelihoods([self._space.mixture(weights) for weights in models])
 
-    def evidence(self, n_frames: int) -> float:
-        return 0.6 * float(np.sqrt(n_frames))
-
     def tune(
         self, speech: Speech, models: Sequence[Array], options: Options, advance: Advance
     ) -> tuple[Sequence[Model], Tuning]:
@@ -111,14 +101,7 @@ class _EigenGmm:
         return list(tuned.weights), report
 
 
-class _Untunable(_EigenGmm):
-    def tune(
-        self, speech: Speech, models: Sequence[Array], options: Options, advance: Advance
-    ) -> tuple[Sequence[Model], Tuning]:
-        raise SettingsError("the map and eigendistance methods have nothing for MCE to tune; eigenvoice has")
-
-
-class _AdaptedMeans(_Untunable):
+class _AdaptedMeans(_EigenGmm):
     """GMM-UBM: a speaker is how far MAP adaptation moves each of the background's means."""
 
     def __init__(self, background: Background) -> None:
@@ -134,7 +117,7 @@ class _AdaptedMeans(_Untunable):
         return _likelihoods([self._space.adapted(offsets) for offsets in models])
 
 
-class _EigenDistance(_Untunable):
+class _EigenDistance(_EigenGmm):
     """Speech is placed like a speaker, and the two points are compared by the background's PLDA."""
 
     def scorer(self, models: Sequence[Array]) -> Score:
@@ -146,6 +129,3 @@ class _EigenDistance(_Untunable):
             return scores
 
         return score
-
-    def evidence(self, n_frames: int) -> float:
-        return 0.4

@@ -3,11 +3,14 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
 from voxfactor.choices import Analysis, Method
+from voxfactor.embedding.files import ModelFile
+from voxfactor.embedding.network import Network, front_end_for, network_of
 from voxfactor.errors import SettingsError
+from voxfactor.features.bands import TwoBands
 from voxfactor.features.catalogue import FRONT_ENDS, analysis_of, from_plain, to_plain
 from voxfactor.features.front_end import FrontEnd
 from voxfactor.features.mfcc import Mfcc
@@ -29,7 +32,7 @@ def kind_of(method: Method, n_factors: int) -> Kind:
             return PlainKind(dense=method is Method.GMM_FULL)
         case Method.MFA:
             return FactoredKind(n_factors)
-        case Method.MFA_SHARED_NOISE | Method.AUTO:
+        case Method.MFA_SHARED_NOISE:
             return FactoredKind(n_factors, shared_noise=True)
         case Method.MFA_SHARED_LOADINGS:
             return FactoredKind(n_factors, shared_loadings=True)
@@ -46,6 +49,7 @@ class Settings:
     n_components: int | None = None
     n_factors: int | None = None
     background: Background | None = None
+    embedding: ModelFile | None = None
 
     def __post_init__(self) -> None:
         if self.n_components is not None and self.n_components not in range(1, _MOST_COMPONENTS + 1):
@@ -58,6 +62,7 @@ class Settings:
         method: str | None = None,
         front_end: FrontEnd | str | None = None,
         background: Background | None = None,
+        embedding: ModelFile | Literal["none"] | None = None,
         **sizes: Size | None,
     ) -> Self:
         """These settings with whatever is given in place of what they had."""
@@ -76,15 +81,24 @@ class Settings:
         }
         if front_end not in (None, self.own_front_end):
             given["own_front_end"] = front_end
+        if chosen is Method.AUTO and any(value is not None for value in given.values()):
+            if method is not None:
+                raise SettingsError("the auto method sets its own sizes and front end; give another method with them")
+            chosen = Method.MFA_SHARED_NOISE
+        model = None if embedding == "none" else embedding or self.embedding
+        if model and chosen is not Method.AUTO:
+            raise SettingsError(f"an embedding model joins the auto method, not {chosen}; 'none' detaches it")
         if chosen.needs_background:
             if given:
                 raise SettingsError(f"with the {chosen} method, the background model sets the sizes and the front end")
-            return replace(self, method=chosen, background=background or self.background or Background.load())
+            return replace(
+                self, method=chosen, background=background or self.background or Background.load(), embedding=None
+            )
         if background:
             raise SettingsError(f"the {chosen} method uses no background model; map, eigenvoice and eigendistance do")
         if given.get("n_factors") and isinstance(kind_of(chosen, 1), PlainKind):
             raise SettingsError("a GMM has no factors; choose one of the mfa methods")
-        return replace(self, method=chosen, **given)
+        return replace(self, method=chosen, embedding=model, **given)
 
     @property
     def active_background(self) -> Background | None:
@@ -93,8 +107,17 @@ class Settings:
 
     @property
     def front_end(self) -> FrontEnd:
-        """The front end in use: a background model brings its own."""
+        """The front end of a method other than the default. A background model brings its own."""
         return self.active_background.front_end if self.active_background else self.own_front_end
+
+    @property
+    def network(self) -> Network | None:
+        return network_of(self.embedding) if self.embedding else None
+
+    @property
+    def voice_front_end(self) -> TwoBands:
+        """The front end of the voiceprints, which every method has."""
+        return front_end_for(self.network)
 
     def recipe(self, n_frames: int) -> Recipe:
         """How to fit a speaker who has this many frames of speech."""
@@ -109,6 +132,8 @@ class Settings:
 
     def __str__(self) -> str:
         parts = [f"method {self.method}"]
+        if self.method is Method.AUTO:
+            return ", ".join([*parts, *([f"embedding model {self.embedding.source}"] if self.embedding else [])])
         if background := self.active_background:
             parts.append(f"background model {background.digest[:8]} of {background.space.n_voices} eigenvoices")
         else:
@@ -121,11 +146,15 @@ class Settings:
     def to_json(self) -> str:
         sizes = {"n_components": self.n_components, "n_factors": self.n_factors}
         digest = self.background and self.background.digest
-        return json.dumps({"method": self.method, **sizes, **to_plain(self.own_front_end), "background": digest})
+        models = {"background": digest, "embedding": self.embedding and asdict(self.embedding)}
+        return json.dumps({"method": self.method, **sizes, **to_plain(self.own_front_end), **models})
 
     @classmethod
     def from_json(cls, text: str, find_background: Callable[[str], Background]) -> Self:
         stored = json.loads(text)
         method = Method(stored["method"])
         background = find_background(stored["background"]) if stored["background"] or method.needs_background else None
-        return cls(method, from_plain(stored), stored["n_components"], stored["n_factors"], background)
+        embedding = stored["embedding"] and ModelFile(
+            str(stored["embedding"]["digest"]), str(stored["embedding"]["source"])
+        )
+        return cls(method, from_plain(stored), stored["n_components"], stored["n_factors"], background, embedding)

@@ -11,20 +11,26 @@ from voxfactor.audio.lists import LIST_SUFFIXES
 from voxfactor.audio.sources import AUDIO_SUFFIXES
 from voxfactor.errors import DatabaseError, system_cause
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"VOXF")
 _LOCK_WAIT_SECONDS = 60
 
 _SCHEMA = """
 CREATE TABLE state (
     settings TEXT NOT NULL,
-    revision INTEGER NOT NULL
+    revision INTEGER NOT NULL,
+    has_audio INTEGER NOT NULL,
+    strangers TEXT
+);
+CREATE TABLE reference (
+    digest TEXT NOT NULL,
+    archive BLOB NOT NULL
 );
 CREATE TABLE background (
     archive BLOB NOT NULL
 );
 CREATE TABLE speakers (
-    id INTEGER PRIMARY KEY,
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
     name TEXT NOT NULL,
     name_key TEXT NOT NULL UNIQUE
 );
@@ -41,6 +47,21 @@ CREATE TABLE clips (
     UNIQUE (speaker_id, digest)
 );
 CREATE INDEX clips_by_digest ON clips (digest);
+CREATE TABLE voiceprints (
+    speaker_id INTEGER NOT NULL REFERENCES speakers ON DELETE CASCADE,
+    band TEXT NOT NULL,
+    n_frames INTEGER NOT NULL,
+    point BLOB NOT NULL,
+    vectors BLOB,
+    PRIMARY KEY (speaker_id, band)
+);
+CREATE TABLE mixtures (
+    speaker_id INTEGER NOT NULL REFERENCES speakers ON DELETE CASCADE,
+    band TEXT NOT NULL,
+    residuals BLOB,
+    packed BLOB NOT NULL,
+    PRIMARY KEY (speaker_id, band)
+);
 CREATE TABLE models (
     speaker_id INTEGER PRIMARY KEY REFERENCES speakers ON DELETE CASCADE,
     archive BLOB NOT NULL
@@ -55,8 +76,8 @@ CREATE TABLE tuned_models (
 class Database:
     """One connection that threads take in turn. Nothing is created on disk until something is written."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.name = os.fspath(path)
+    def __init__(self, path: str | os.PathLike[str], name: str | None = None) -> None:
+        self.name = name or os.fspath(path)
         self._path = Path(path).absolute()
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
@@ -99,7 +120,7 @@ class Database:
         try:
             # Voices are biometric data, so a new file is for its owner alone. Opening it first also
             # gives a better reason than SQLite's "unable to open".
-            if self._path.suffix.lower() in AUDIO_SUFFIXES | LIST_SUFFIXES:
+            if Path(self.name).suffix.lower() in AUDIO_SUFFIXES | LIST_SUFFIXES:
                 raise DatabaseError("is not a speaker database, by its name; the database comes first", self.name)
             if create and not self.exists:
                 self._path.touch(0o600)
@@ -124,6 +145,10 @@ class Database:
         version = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:
             raise DatabaseError(f"has format {version}, from a newer voxfactor; upgrade to open it", self.name)
+        if version < FORMAT_VERSION:
+            raise DatabaseError(
+                f"has format {version}, from before the first release; enrol into a new file", self.name
+            )
         return True
 
 
@@ -144,6 +169,8 @@ def _cause(error: sqlite3.Error) -> str:
         sqlite3.SQLITE_CORRUPT: "the database is damaged or cut short",
         sqlite3.SQLITE_READONLY: "the database or its folder is read-only",
         sqlite3.SQLITE_BUSY: f"another process has kept the database locked for {_LOCK_WAIT_SECONDS} s",
+        sqlite3.SQLITE_FULL: "the disk is full; nothing of this step was stored",
+        sqlite3.SQLITE_IOERR: "the disk failed or is full; nothing of this step was stored",
         sqlite3.SQLITE_CANTOPEN: "cannot be opened; check its permissions and its folder's",
     }
     return causes.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, str(error))

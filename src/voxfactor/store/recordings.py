@@ -10,14 +10,25 @@ import numpy as np
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import Clip
 from voxfactor.audio.decode import read_blocks
+from voxfactor.choices import Method
 from voxfactor.errors import AudioError
-from voxfactor.features.front_end import FrontEnd
 from voxfactor.features.speech import FRAMES_PER_SECOND
 from voxfactor.parallel import spans
-from voxfactor.recognition.listening import QUIETEST_PEAK, SAMPLE_RATE, SpeechCollector
+from voxfactor.recognition.listening import QUIETEST_PEAK, SAMPLE_RATE, SpeechCollector, SpeechSampler
+from voxfactor.recognition.settings import Settings
 
 _LONGEST_HOURS = 3
+_MOST_VOICE_FRAMES = 240 * FRAMES_PER_SECOND
 _FULL_SCALE = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A clip's speech: a sample for the voiceprints, and all of it in the front end of a method that has its `own`."""
+
+    voice: Array
+    n_frames: int
+    own: Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,18 +39,18 @@ class Recording:
     digest: str
     seconds: float
     flac: bytes
-    speech: Array
+    speech: Features
 
     @property
     def speech_seconds(self) -> float:
-        return len(self.speech) / FRAMES_PER_SECOND
+        return self.speech.n_frames / FRAMES_PER_SECOND
 
 
 class Recorder:
     """Listens to one enrolment clip."""
 
-    def __init__(self, clip: Clip, front_end: FrontEnd) -> None:
-        self._clip, self._front_end = clip, front_end
+    def __init__(self, clip: Clip, settings: Settings) -> None:
+        self._clip, self._settings = clip, settings
         self._blocks: list[Array] = []
         self._n_samples = 0
 
@@ -58,22 +69,24 @@ class Recorder:
         self._blocks.clear()
         samples = np.concatenate([np.empty(0, "<i2"), *blocks])
         # Features come from the samples as stored, so that a rebuild gives the same model.
-        speech = _speech(samples, self._front_end)
+        speech = _speech(samples, self._settings)
         digest = hashlib.sha256(samples.data).hexdigest()
         return Recording(self._clip, digest, len(samples) / SAMPLE_RATE, _flac(samples), speech)
 
 
-def stored_speech(flac: bytes, front_end: FrontEnd) -> Array:
-    """The features of a stored clip's speech."""
+def stored_speech(flac: bytes, settings: Settings) -> Features:
     blocks = [(block * _FULL_SCALE).astype(np.int16) for block in read_blocks(flac, SAMPLE_RATE)]
-    return _speech(np.concatenate(blocks), front_end)
+    return _speech(np.concatenate(blocks), settings)
 
 
-def _speech(samples: Array, front_end: FrontEnd) -> Array:
-    collector = SpeechCollector(front_end)
+def _speech(samples: Array, settings: Settings) -> Features:
+    voice = SpeechSampler(settings.voice_front_end, _MOST_VOICE_FRAMES)
+    own = None if settings.method is Method.AUTO else SpeechCollector(settings.front_end)
     for block in read_blocks(samples, SAMPLE_RATE, SAMPLE_RATE):
-        collector.push(block)
-    return collector.finish()
+        voice.push(block)
+        if own:
+            own.push(block)
+    return Features(*voice.finish(), own.finish() if own else None)
 
 
 def _flac(samples: Array) -> bytes:

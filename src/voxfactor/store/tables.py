@@ -11,15 +11,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxfactor.errors import DatabaseError, SpeakerError
+from voxfactor.features.bands import Band
 from voxfactor.mixture.archive import read_mixtures, write_mixtures
 from voxfactor.mixture.model import Mixture
 from voxfactor.names import clean_name, name_key
 from voxfactor.recognition.background import Background
 from voxfactor.recognition.engines import Model
+from voxfactor.recognition.reference import Reference, bundled_reference
 from voxfactor.recognition.settings import Settings
+from voxfactor.recognition.strangers import Strangers
+from voxfactor.recognition.voiceprints import Voiceprint
 from voxfactor.release import __version__
 from voxfactor.store.database import Database
 from voxfactor.store.recordings import Recording
+from voxfactor.store.voiceprints import VoiceprintTables
+
+MOST_SPEAKERS = 100_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,14 @@ class Speaker:
     speech_seconds: float
 
 
+@dataclass(frozen=True, eq=False)
+class SpeakerModels:
+    """All that is derived from one speaker's audio. `own` is the model of a method other than the default."""
+
+    voiceprints: Mapping[Band, Voiceprint]
+    own: Model | None
+
+
 @contextmanager
 def tables(database: Database, *, write: bool = False) -> Iterator["Tables"]:
     with database.transaction(write=write) as connection:
@@ -56,6 +71,7 @@ class Tables:
     def __init__(self, connection: sqlite3.Connection, subject: str) -> None:
         self._run = connection.execute
         self._subject = subject
+        self.voiceprints = VoiceprintTables(connection)
 
     def revision(self) -> int:
         """A number that changes with every write."""
@@ -75,13 +91,47 @@ class Tables:
 
     def set_settings(self, settings: Settings) -> None:
         """The file keeps its own copy of a background model, so that it never depends on another file."""
-        if settings == self.settings():
+        stored = self.settings()
+        if stored and settings.to_json() == stored.to_json():
             return
+        if stored and stored.embedding != settings.embedding and self.strangers():
+            logging.getLogger(__name__).warning("%s: this undoes the calibration; calibrate it again", self._subject)
+            self.set_strangers(None)
         self._run("DELETE FROM background")
         if settings.background:
             self._run("INSERT INTO background VALUES (?)", [settings.background.data])
         if not self._run("UPDATE state SET settings = ?", [settings.to_json()]).rowcount:
-            self._run("INSERT INTO state VALUES (?, 0)", [settings.to_json()])
+            self._run("INSERT INTO state VALUES (?, 0, 1, NULL)", [settings.to_json()])
+            self._run("INSERT INTO reference VALUES (?, ?)", [bundled_reference().digest, bundled_reference().data])
+
+    def reference(self) -> Reference:
+        """The file keeps the reference model that its voiceprints came from, so a new release changes no answer."""
+        if not (row := self._run("SELECT digest FROM reference").fetchone()):
+            return bundled_reference()
+        return Reference.already_loaded(row[0]) or Reference.from_bytes(
+            self._run("SELECT archive FROM reference").fetchone()[0], f"{self._subject}: its reference model"
+        )
+
+    def strangers(self) -> Strangers | None:
+        row = self._run("SELECT strangers FROM state").fetchone()
+        try:
+            return Strangers.from_json(row[0]) if row and row[0] else None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise DatabaseError(f"its calibration is damaged ({error})", self._subject) from error
+
+    def set_strangers(self, strangers: Strangers | None) -> None:
+        self._run("UPDATE state SET strangers = ?", [strangers and strangers.to_json()])
+
+    def has_audio(self) -> bool:
+        return not self._run("SELECT 1 FROM state WHERE NOT has_audio").fetchone()
+
+    def require_audio(self) -> None:
+        if not self.has_audio():
+            raise DatabaseError("is an export, which holds no audio; do this on the full database", self._subject)
+
+    def names(self) -> dict[int, str]:
+        """Everyone's name by their id, in order of name."""
+        return dict(self._run("SELECT id, name FROM speakers ORDER BY name_key"))
 
     def speakers(self) -> list[Speaker]:
         rows = self._run(
@@ -125,6 +175,7 @@ class Tables:
 
     def audio(self, name: str) -> dict[str, bytes]:
         """A speaker's FLAC files by digest; none for a name that is not enrolled."""
+        self.require_audio()
         query = "SELECT digest, flac FROM clips JOIN speakers ON speaker_id = speakers.id WHERE name_key = ?"
         return dict(self._run(query, [name_key(name)]))
 
@@ -143,6 +194,10 @@ class Tables:
     def add_clips(self, name: str, recordings: Sequence[Recording]) -> None:
         self._run("INSERT OR IGNORE INTO speakers VALUES (NULL, ?, ?)", [clean_name(name), name_key(name)])
         speaker_id = self._id(name)
+        if not self._run("SELECT 1 FROM clips WHERE speaker_id = ?", [speaker_id]).fetchone() and (
+            self._run("SELECT count(*) FROM speakers").fetchone()[0] > MOST_SPEAKERS
+        ):
+            raise DatabaseError(f"already holds the limit of {MOST_SPEAKERS:,} speakers", self._subject)
         for each in recordings:
             path = each.clip.path.encode(errors="replace").decode()
             times = (each.clip.start, each.clip.end, each.seconds, each.speech_seconds)
@@ -151,9 +206,12 @@ class Tables:
                 [speaker_id, each.digest, path, *(time and float(time) for time in times), each.flac],
             )
 
-    def set_model(self, name: str, model: Model) -> None:
+    def set_models(self, name: str, models: SpeakerModels) -> None:
         self._forget_tuning()
-        self._write_model("models", name, model, {})
+        self._run("DELETE FROM models WHERE speaker_id = ?", [self._id(name)])
+        if models.own is not None:
+            self._write_model("models", name, models.own, {})
+        self.voiceprints.put(self._id(name), models.voiceprints)
 
     def set_tuned_models(self, models: Mapping[str, Model], stamp: Mapping[str, object]) -> None:
         """Store everyone's MCE model, or nobody's."""

@@ -1,6 +1,7 @@
 """Changes to speech that leave the voice alone, and one, speed, that makes a new voice."""
 
 import io
+from dataclasses import dataclass
 
 import av
 import numpy as np
@@ -11,8 +12,18 @@ from voxfactor.recognition.listening import SAMPLE_RATE
 
 # Encoder, container, sample rate and bits a second.
 _CODECS = (("libopus", "ogg", 16000, 12000), ("aac", "adts", 16000, 24000), ("libmp3lame", "mp3", 16000, 24000))
-_CHANCES = {"reverberation": 0.4, "noise": 0.5, "telephone": 0.06, "codec": 0.06}
-_EQUALISER_DB = 3.0
+
+
+@dataclass(frozen=True)
+class Hazards:
+    """The chance of each change, the range of signal-to-noise ratios, and a typical microphone's unevenness."""
+
+    reverberation: float = 0.4
+    noise: float = 0.5
+    telephone: float = 0.06
+    codec: float = 0.06
+    noise_db: tuple[float, float] = (10, 40)
+    equaliser_db: float = 3.0
 
 
 def at_speed(samples: Array, speed: float) -> Array:
@@ -20,9 +31,11 @@ def at_speed(samples: Array, speed: float) -> Array:
     return np.concatenate(list(read_blocks(samples, SAMPLE_RATE, round(SAMPLE_RATE * speed))))
 
 
-def in_another_setting(samples: Array, random: np.random.Generator) -> Array:
+def in_another_setting(samples: Array, random: np.random.Generator, hazards: Hazards) -> Array:
     """The same speech through a random microphone, and perhaps a room, noise, a telephone line or a codec."""
-    chosen = {name for name, chance in _CHANCES.items() if random.random() < chance}
+    chosen = {
+        name for name in ("reverberation", "noise", "telephone", "codec") if random.random() < getattr(hazards, name)
+    }
     size = -(-(len(samples) + SAMPLE_RATE) // 2**15) * 2**15  # room for the echo, at a length that is quick
     hertz = np.fft.rfftfreq(size, 1 / SAMPLE_RATE)
     spectrum = np.fft.rfft(samples, size, norm="ortho")
@@ -31,13 +44,26 @@ def in_another_setting(samples: Array, random: np.random.Generator) -> Array:
     if "noise" in chosen:
         colour = _response(hertz, 6.0, random) * (1 + hertz / 100) ** -random.uniform(0, 1)
         noise = random.standard_normal(2 * len(hertz), np.float32).view(np.complex64) * colour.astype(np.float32)
-        spectrum += noise * (np.linalg.norm(spectrum) / np.linalg.norm(noise) * 10 ** (-random.uniform(10, 40) / 20))
-    spectrum *= _response(hertz, _EQUALISER_DB * random.uniform(0.3, 1.5), random)
+        spectrum += noise * (
+            np.linalg.norm(spectrum) / np.linalg.norm(noise) * 10 ** (-random.uniform(*hazards.noise_db) / 20)
+        )
+    spectrum *= _response(hertz, hazards.equaliser_db * random.uniform(0.3, 1.5), random)
     if "telephone" in chosen:
         spectrum *= 1 / (1 + (250 / np.maximum(hertz, 1)) ** 6) / (1 + (hertz / 3600) ** 30)
     changed = np.fft.irfft(spectrum, size, norm="ortho")[: len(samples)]
     changed *= 0.5 / max(float(np.abs(changed).max()), 1e-9)
     return _through_codec(changed, *_CODECS[random.integers(len(_CODECS))]) if "codec" in chosen else changed
+
+
+def equalised(samples: Array) -> Array:
+    """The speech with one fixed long-term spectrum, so that little of its own microphone is left."""
+    spectrum, hertz = np.fft.rfft(samples), np.fft.rfftfreq(len(samples), 1 / SAMPLE_RATE)
+    bands = (hertz // 400).astype(int)
+    centres = np.bincount(bands, hertz) / np.bincount(bands)
+    levels = 0.5 * np.log(np.bincount(bands, np.abs(spectrum) ** 2) / np.bincount(bands) + 1e-12)
+    wanted = levels.max() - 1.3 * np.log1p(centres / 500)
+    gains = np.exp(np.interp(hertz, centres, np.clip(wanted - levels, -2.5, 2.5)))
+    return np.fft.irfft(spectrum * gains, len(samples)).astype(np.float32)
 
 
 def _response(hertz: Array, deviation_db: float, random: np.random.Generator) -> Array:

@@ -28,7 +28,7 @@ from voxfactor.progress import OnError, Progress, log_error, silent
 from voxfactor.recognition.background import Background, as_stored
 from voxfactor.recognition.listening import SAMPLE_RATE, SpeechCollector
 from voxfactor.recognition.settings import kind_of
-from voxfactor.training.augment import at_speed, in_another_setting
+from voxfactor.training.augment import Hazards, at_speed, in_another_setting
 
 _PIECE_SAMPLES = 30 * SAMPLE_RATE
 _POOLED_FRAMES = 400_000
@@ -50,6 +50,7 @@ class Plan:
     speeds: tuple[float, ...] = (1.0, 0.9, 1.1)
     n_settings: int = 3
     seed: int = 0
+    hazards: Hazards = field(default_factory=Hazards, repr=False)
 
     def __post_init__(self) -> None:
         kind_of(self.method, 1)  # refuses what is no kind of mixture, before the long work
@@ -57,11 +58,12 @@ class Plan:
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """Stretches of about 3 s, one after another in `frames`, with the index of each one's voice."""
+    """Stretches of about 3 s, one after another in `frames`, with the index of each one's voice and speaker."""
 
     frames: Spool
     bounds: Array
     voices: Array
+    speakers: Array
     n_speakers: int
     seconds: float
 
@@ -96,7 +98,7 @@ class _Augmenter:
         for index, speed in enumerate(self._plan.speeds):
             voice = at_speed(samples, speed)
             for setting in range(self._plan.n_settings):
-                speech = self._speech(in_another_setting(voice, random) if setting else voice)
+                speech = self._speech(in_another_setting(voice, random, self._plan.hazards) if setting else voice)
                 self._segments += [(index, part) for part in segments(speech) if len(part)]
 
     def _speech(self, samples: Array) -> Array:
@@ -134,16 +136,18 @@ def read_segments(clips: Sequence[Clip], plan: Plan, progress: Progress, on_erro
             raise SourceError("a background model needs the speech of two speakers at least, and hundreds to be good")
 
     spool = Spool(frames())
-    indices = {voice: index for index, voice in enumerate(dict.fromkeys(voices))}
-    n_speakers = len({name for name, _ in voices})
-    return Segments(
-        spool, np.cumsum([0, *lengths]), np.array([indices[voice] for voice in voices]), n_speakers, seconds
-    )
+    speakers = _indices([name for name, _ in voices])
+    return Segments(spool, np.cumsum([0, *lengths]), _indices(voices), speakers, int(speakers.max()) + 1, seconds)
 
 
-def pooled_mixture(speech: Segments, plan: Plan) -> Mixture:
-    sample, _ = TrainingFrames(speech.frames, dense=False).subsample(_POOLED_FRAMES)
-    kind = kind_of(plan.method, min(plan.n_factors, plan.front_end.n_features))
+def _indices(keys: Sequence[object]) -> Array:
+    """Each key's place among the different keys, in order of appearance."""
+    places = {key: index for index, key in enumerate(dict.fromkeys(keys))}
+    return np.array([places[key] for key in keys])
+
+
+def pooled_mixture(sample: Array, plan: Plan) -> Mixture:
+    kind = kind_of(plan.method, min(plan.n_factors, sample.shape[1]))
     return fit(sample, Recipe(kind, plan.n_components, _POOLED_ITERATIONS, prior_strength=1, seed=plan.seed)).mixture
 
 
@@ -158,7 +162,7 @@ def train_background(
     if n_voices > most:
         raise SettingsError(f"this speech and mixture give at most {most} eigenvoices, not {n_voices}")
     with progress("Fitting", 4) as advance:
-        mixture = pooled_mixture(speech, plan)
+        mixture = pooled_mixture(TrainingFrames(speech.frames, dense=False).subsample(_POOLED_FRAMES)[0], plan)
         advance(1)
         population = population_of(mixture, (speech.frames[slice(*bounds)] for bounds in pairwise(speech.bounds)))
         advance(1)

@@ -16,6 +16,8 @@ from voxfactor.text import spreadsheet_cell
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+PAGE_MARK = '<meta name="generator" content="voxfactor">'
+
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
 img { max-width: 100% } figure { margin: 2rem 0 } figcaption { color: #555 }
@@ -40,12 +42,11 @@ def rounded(value: float) -> float | None:
     return None if math.isnan(value) else round(value, 5)
 
 
-def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([list(rows[0]), *(map(spreadsheet_cell, row.values()) for row in rows)])
-    with replacing(path) as file:
-        file.write(text.getvalue().encode())
+def write_csv(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
+    with replacing(path) as file, io.TextIOWrapper(file, "utf-8", newline="") as text:
+        writer = csv.writer(text, lineterminator="\n")
+        for index, row in enumerate(rows):
+            writer.writerows([*([] if index else [row]), map(spreadsheet_cell, row.values())])
 
 
 class Page:
@@ -53,7 +54,7 @@ class Page:
 
     def __init__(self, title: str) -> None:
         self._parts = [
-            f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>',
+            f'<!doctype html><html lang="en"><meta charset="utf-8">{PAGE_MARK}<title>{escape(title)}</title>',
             f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style><h1>{escape(title)}</h1>',
         ]
 
@@ -68,12 +69,13 @@ class Page:
         cells = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in line) for tag, line in lines)
         self._parts.append(f"<table>{''.join(f'<tr>{line}</tr>' for line in cells)}</table>")
 
-    def figure(self, figure: "Figure", path: Path, caption: str) -> None:
-        """Embed the figure, and also save it as a PNG file."""
+    def figure(self, figure: "Figure", path: Path | None, caption: str) -> None:
+        """Embed the figure, and also save it as a PNG file if there is a path."""
         picture = io.BytesIO()
         figure.savefig(picture, format="png", dpi=110)
-        with replacing(path) as file:
-            file.write(picture.getvalue())
+        if path:
+            with replacing(path) as file:
+                file.write(picture.getvalue())
         source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
         caption = escape(caption)
         self._parts.append(f'<figure><img src="{source}" alt="{caption}"><figcaption>{caption}</figcaption></figure>')

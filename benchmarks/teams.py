@@ -1,0 +1,39 @@
+"""Databases of the real speech. They are kept in `build/`, under the digest of the reference model."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from timing import BUILD, CAMPPLUS, SPEECH
+from voxfactor import Speakers
+from voxfactor.recognition.reference import bundled_reference
+
+ENGINES = {"built in": None, "with CAM++": CAMPPLUS}
+
+
+def cached_path(name: str) -> Path:
+    path = BUILD / "teams" / bundled_reference().digest[:12] / f"{name.replace('/', '-')}.db"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def enrolled(name: str, embedding: Path | None = None, method: str = "auto") -> Path:
+    """The database of a list such as "an4/enroll"."""
+    path = cached_path(f"{name}-{embedding.stem if embedding else method}")
+    if not path.exists():
+        with Speakers.open(path.with_suffix(".part"), method=method, embedding=embedding) as team:
+            for result in team.enroll_clips(SPEECH / f"{name}.csv"):
+                assert not result.errors, result.errors
+        path.with_suffix(".part").rename(path)
+    return path
+
+
+def only(path: Path, names: Iterable[str], scratch: str) -> Speakers:
+    """A copy from which everyone else has been removed."""
+    export, copy = path.with_suffix(".export"), Path(scratch, "some.db")
+    if not export.exists():
+        with Speakers.open(path) as team:
+            team.export(export)
+    team = Speakers.open(shutil.copy(export, copy))
+    team.remove(*set(team.names) - set(names))
+    return team

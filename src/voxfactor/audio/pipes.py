@@ -1,0 +1,40 @@
+"""Audio from a pipe, passed on as soon as it arrives."""
+
+import io
+from collections.abc import Iterator
+from typing import IO
+
+import av
+
+from voxfactor.arrays import Array
+from voxfactor.audio.decode import OPEN_OPTIONS, converted, decoded_frames, gathered
+from voxfactor.audio.resample import check_rate
+from voxfactor.errors import AudioError
+
+_MOST_HEADER_BYTES = 2**16
+
+
+def read_pipe(pipe: IO[bytes], target_rate: int, raw_rate: int | None, channel: int | None) -> Iterator[Array]:
+    """From an unbuffered pipe: a WAV stream, or 16-bit mono PCM at `raw_rate`."""
+    try:
+        encoding, rate, n_channels = ("s16le", raw_rate, 1) if raw_rate else _wav_format(pipe)
+        # FFmpeg's WAV reader first waits for seconds of audio, and stops at a length that a pipe cannot know.
+        options = {"sample_rate": str(check_rate(rate)), "ch_layout": f"{n_channels}C", "probesize": "32"}
+        with av.open(pipe, "r", encoding, options, **OPEN_OPTIONS) as container:
+            yield from converted(gathered(decoded_frames(container, []), 1), rate, target_rate, channel)
+    except (av.FFmpegError, ValueError, IndexError) as error:
+        raise AudioError("is no WAV stream of plain samples; for raw 16-bit mono, give --rate", "the pipe") from error
+
+
+def _wav_format(pipe: IO[bytes]) -> tuple[str, int, int]:
+    """Takes the header from the pipe, and nothing after it."""
+    header = bytearray()
+    while header[-8:-4] != b"data":
+        header += (byte := pipe.read(1))
+        if not byte or len(header) > _MOST_HEADER_BYTES or (len(header) == 4 and header not in (b"RIFF", b"RF64")):
+            raise ValueError("no WAV header")
+    with av.open(io.BytesIO(header), "r", "wav", **OPEN_OPTIONS) as container:
+        codec = container.streams.audio[0].codec_context
+        if codec is None or not codec.name.startswith("pcm_"):
+            raise ValueError("compressed samples")
+        return codec.name.removeprefix("pcm_"), codec.sample_rate, codec.layout.nb_channels

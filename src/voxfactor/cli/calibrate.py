@@ -1,0 +1,35 @@
+from typing import Annotated
+
+import typer
+
+from voxfactor.cli.arguments import Channel, DatabasePath
+from voxfactor.cli.output import Complaints, printable
+from voxfactor.errors import SettingsError
+
+
+def calibrate(
+    database: DatabasePath,
+    sources: Annotated[
+        list[str] | None, typer.Argument(metavar="SOURCE", help="Audio of people who are not enrolled.")
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Go back to the stock thresholds.")] = False,
+    channel: Channel = None,
+) -> None:
+    """Make --false-accept hold on your own microphones and rooms, from recordings of strangers.
+
+    Ten minutes from twenty or more people is good. None of it is stored.
+    """
+    from voxfactor import Speakers, find_clips
+
+    if undo == bool(sources):
+        raise SettingsError("give either a SOURCE of strangers' audio, or --undo")
+    complaints = Complaints()
+    with Speakers.open(database) as team:
+        if sources:
+            n_stretches = team.calibrate(find_clips(*sources, channel=channel), complaints)
+            print(printable(f"Calibrated {database} on {n_stretches:,} stretches of strangers' speech."))
+        else:
+            team.uncalibrate()
+            print(printable(f"{database} has the stock thresholds."))
+    if complaints.count:
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""The optional neural speaker-embedding model. Nothing else imports onnxruntime."""

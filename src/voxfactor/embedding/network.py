@@ -1,0 +1,71 @@
+"""Running an ONNX model that turns Kaldi's log filterbank into a speaker embedding."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from voxfactor.arrays import Array
+from voxfactor.embedding.files import ModelFile
+from voxfactor.errors import ModelFileError, needing_extra
+from voxfactor.features.bands import N_LOG_BANDS, TwoBands
+
+# Kaldi's floor is absolute. This one, below the strongest band, is the same for speech at a usual level.
+_FLOOR_NATS = 19.0
+_FEWEST_FRAMES = 25
+_MOST_DIMENSIONS = 4096
+
+
+class Network:
+    """Threads may share one. Each call uses one core."""
+
+    def __init__(self, file: ModelFile) -> None:
+        with needing_extra("embedding"):
+            import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        self.file, data = file, file.read()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        try:
+            self._session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors have no common base
+            raise ModelFileError("is not an ONNX model that onnxruntime can load", file.source) from error
+        inputs, metadata = self._session.get_inputs(), self._session.get_modelmeta().custom_metadata_map
+        shapes = [each.shape for each in inputs]
+        if len(shapes) != 1 or shapes[0][2:] != [N_LOG_BANDS] or metadata.get("sample_rate", "16000") != "16000":
+            raise ModelFileError(
+                f"takes {shapes}; a WeSpeaker or 3D-Speaker model takes (batch, frames, 80) at 16 kHz", file.source
+            )
+        self._input = inputs[0].name
+        self.taper = "povey" if metadata.get("framework") == "3d-speaker" else "hamming"
+
+    def __reduce__(self) -> tuple[object, tuple[ModelFile]]:
+        return network_of, (self.file,)
+
+    def embed(self, log_bands: Array, kept: slice = slice(None)) -> Array:
+        """(T, 80) -> a vector of unit length. Bands that are not `kept` are flat, as if they held nothing."""
+        heard = np.maximum(log_bands[:, kept], log_bands[:, kept].max() - _FLOOR_NATS)
+        features = np.zeros(log_bands.shape, np.float32)
+        features[:, kept] = heard - heard.mean(0)
+        features = np.tile(features, (-(-_FEWEST_FRAMES // len(features)), 1))
+        try:
+            vector: Array = self._session.run(None, {self._input: features[None]})[-1][0].astype(np.float32)
+        except Exception as error:
+            raise ModelFileError(f"the model failed on {len(features)} frames", self.file.source) from error
+        length = float(np.linalg.norm(vector))
+        if vector.ndim != 1 or not 1 < len(vector) <= _MOST_DIMENSIONS or not 0 < length < np.inf:
+            raise ModelFileError("does not give one finite vector for a clip", self.file.source)
+        return vector / length
+
+
+def front_end_for(network: Network | None) -> TwoBands:
+    return TwoBands(taper=network.taper if network else None)
+
+
+def network_of(file: ModelFile) -> Network:
+    return _loaded(file.digest, file.source)
+
+
+@lru_cache(2)
+def _loaded(digest: str, source: str) -> Network:
+    return Network(ModelFile(digest, source))

@@ -1,0 +1,1 @@
+"""Who spoke when: in a recording, in its transcript, and as it happens."""

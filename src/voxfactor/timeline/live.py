@@ -1,0 +1,154 @@
+"""Naming the speaker as the audio arrives."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from voxfactor.arrays import Array
+from voxfactor.audio.decode import Converter, sample_blocks
+from voxfactor.features.bands import PEAK_REACH, Band, levels_db
+from voxfactor.parallel import single_threaded_blas
+from voxfactor.recognition.calibration import Question
+from voxfactor.recognition.decision import Assessment
+from voxfactor.recognition.gallery import frame_scores
+from voxfactor.recognition.listening import QUIETEST_PEAK, SAMPLE_RATE
+from voxfactor.recognition.recogniser import Recogniser
+from voxfactor.timeline.blocks import CELL_SAMPLES, MOST_FOLLOWED
+from voxfactor.timeline.cells import (
+    CELL_FRAMES,
+    CELLS_PER_SECOND,
+    CONTEXT_CELLS,
+    FRAME_STEP,
+    best_path,
+    cell_levels,
+    cell_scores,
+    is_speech,
+)
+
+_KEPT_CELLS = 30
+_FEWEST_JUDGED_CELLS = 4
+_FEWEST_UNKNOWN_CELLS = 15
+_CELLS_BETWEEN_LOOKS = {True: 10, False: 2}  # by whether the path agrees with the last event
+# A stream is judged again and again, and each look is a chance for a stranger. So a new name must do better than
+# the rate asked for, while the present one stays until it does far worse.
+_NEW_NAME_SHARE = 0.5
+_KEPT_NAME_RATE = 0.5
+
+
+@dataclass(frozen=True)
+class Event:
+    """At `time` it became clear that `speaker`, or for None someone unknown, has spoken since `start`."""
+
+    time: float
+    start: float
+    speaker: str | None
+    confidence: float
+
+
+@dataclass(eq=False)
+class _Cell:
+    index: int
+    frames: Array
+    scores: Array
+
+
+class Stream:
+    """Takes chunks of any size, and gives the same events however the audio is cut. Memory does not grow."""
+
+    def __init__(self, recogniser: Recogniser, sample_rate: int, false_accept: float) -> None:
+        self._recogniser, self._false_accept = recogniser, false_accept
+        self._converter = Converter(sample_rate, SAMPLE_RATE)
+        self._features = recogniser.front_end.stream(SAMPLE_RATE)
+        self._samples, self._frames = (
+            np.empty(0, np.float32),
+            np.empty((0, recogniser.front_end.n_features), np.float32),
+        )
+        self._levels: deque[float] = deque(maxlen=CONTEXT_CELLS)
+        self._cells: deque[_Cell] = deque(maxlen=_KEPT_CELLS)
+        self._band, self._followed = Band.TELEPHONE, recogniser.members[Band.TELEPHONE][:MOST_FOLLOWED]
+        self._n_ticks = self._n_cells = self._since_look = 0
+        self._person: int | None = None
+        self._started = self._settled = False
+
+    @property
+    def seconds(self) -> float:
+        """The audio that has been judged."""
+        return self._n_ticks / CELLS_PER_SECOND
+
+    def push(self, samples: Array) -> list[Event]:
+        """Take samples, (n,) or (n, channels), as floats or integers, and return the events that they bring."""
+        events = []
+        with single_threaded_blas():
+            for block in sample_blocks(samples if samples.ndim != 1 else samples[:, None]):
+                self._samples = np.concatenate([self._samples, self._converter.push(block)])
+                while len(self._samples) >= CELL_SAMPLES:
+                    tick, self._samples = self._samples[:CELL_SAMPLES], self._samples[CELL_SAMPLES:]
+                    events.append(self._tick(tick))
+        return [event for event in events if event]
+
+    def _tick(self, samples: Array) -> Event | None:
+        self._n_ticks += 1
+        self._frames = np.concatenate([self._frames, self._features.push(samples).features])
+        if len(self._frames) < CELL_FRAMES:
+            return None
+        frames, self._frames = self._frames[:CELL_FRAMES], self._frames[CELL_FRAMES:]
+        self._n_cells += 1
+        self._levels.append(cell_levels(levels_db(frames))[0])
+        if not is_speech(np.array(self._levels[-1]), np.array(self._levels)) or np.abs(samples).max() < QUIETEST_PEAK:
+            return None
+        earlier = [cell.frames for cell in self._cells][-PEAK_REACH:]
+        self._cells.append(_Cell(self._n_cells - 1, frames, self._scores([*earlier, frames], 1)[0]))
+        self._since_look += 1
+
+        path = best_path(
+            np.array([cell.scores for cell in self._cells]), np.array([cell.index for cell in self._cells])
+        )
+        run = list(self._cells)[np.flatnonzero(np.r_[True, np.diff(path) != 0])[-1] :]
+        leader = self._recogniser.rosters[self._band].people[self._followed[path[-1] - 1]] if path[-1] else None
+        agrees = (self._started and leader == self._person) or (self._settled and len(run) == len(self._cells))
+        if len(run) < _FEWEST_JUDGED_CELLS or self._since_look < _CELLS_BETWEEN_LOOKS[bool(agrees)]:
+            return None
+        return self._look(run)
+
+    def _scores(self, cells: list[Array], n_scored: int) -> Array:
+        """The last cells' scores: of the prior, which stands for anyone else, and then of those followed."""
+        gallery = self._recogniser.rosters[self._band].gallery
+        frames = self._band.cepstra(np.concatenate(cells))[-n_scored * CELL_FRAMES :: FRAME_STEP]
+        phi = gallery.model.space.aligner.basis.expand(frames, np.float32)
+        baseline = frame_scores([gallery.model.prior_coefficients], phi)[0]
+        scores = cell_scores(gallery.frame_ratios(phi, baseline, self._followed))
+        return np.hstack([np.zeros((len(scores), 1)), scores])
+
+    def _look(self, run: list[_Cell]) -> Event | None:
+        recogniser, self._since_look = self._recogniser, 0
+        assessment = Assessment(recogniser, recogniser.hear(np.concatenate([cell.frames for cell in run])))
+        self._follow(assessment)
+        self._settled = len(run) >= _FEWEST_UNKNOWN_CELLS
+        best = int(assessment.people[0])
+        (rate,) = assessment.answer(Question.OPEN, assessment.people[:1])[1]
+        wanted = (
+            max(_KEPT_NAME_RATE, self._false_accept) if best == self._person else _NEW_NAME_SHARE * self._false_accept
+        )
+        person = best if recogniser.passes(Question.OPEN, rate, wanted) else None
+        if (person is None and not (self._settled and assessment.heard.is_voice)) or (
+            self._started and person == self._person
+        ):
+            return None
+        self._person, self._started = person, True
+        name = None if person is None else recogniser.names[person]
+        return Event(self.seconds, run[0].index / CELLS_PER_SECOND, name, assessment.match(1).confidence)
+
+    def _follow(self, assessment: Assessment) -> None:
+        """Keep to the band that the stream has, and in a large database to the likeliest speakers."""
+        members = self._recogniser.members
+        band = assessment.heard.band if len(members[Band.WIDE]) == len(members[Band.TELEPHONE]) else Band.TELEPHONE
+        followed = members[band]
+        if len(followed) > MOST_FOLLOWED:
+            people = self._recogniser.rosters[band].people
+            followed = np.sort(np.searchsorted(people, assessment.people[:MOST_FOLLOWED]))
+        if band is not self._band or not np.array_equal(followed, self._followed):
+            self._band, self._followed = band, followed
+            all_scores = self._scores([cell.frames for cell in self._cells], len(self._cells))
+            for cell, scores in zip(self._cells, all_scores, strict=True):
+                cell.scores = scores

@@ -1,0 +1,73 @@
+"""Naming a recording's voices together, which tells more than naming each alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from voxfactor.arrays import Array
+from voxfactor.parallel import ordered_map
+from voxfactor.recognition.calibration import Question, probability
+from voxfactor.recognition.decision import Assessment
+from voxfactor.recognition.recogniser import Recogniser
+from voxfactor.timeline.voices import Likeness, Voice
+
+_OFFSET_SHARE = 0.85
+_LOOSEST_RATE = 0.5
+# A second voice that is nearest to someone already found passes loosely if it sounds like the first, and else strictly.
+_LIKE_ENOUGH = 12.0
+_UNLIKE_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Guess:
+    """The nearest enrolled `person`, if any, and the share of strangers that would do as well."""
+
+    is_voice: bool
+    person: int | None = None
+    rate: float = 1.0
+    confidence: float = 0.0
+
+
+def guesses_of(recogniser: Recogniser, samples: Sequence[Array]) -> list[Guess]:
+    """A room and its noise move everyone's evidence alike. The voices' rivals show by how much, and it is undone."""
+    if not recogniser.present.any():
+        return [Guess(recogniser.hear(speech).is_voice) for speech in samples]
+    assessments = list(ordered_map(lambda speech: Assessment(recogniser, recogniser.hear(speech)), samples))
+    offsets = [(each.offset, min(each.heard.n_frames, 300) / 300) for each in assessments if each.heard.is_voice]
+    known = [(offset, weight) for offset, weight in offsets if offset is not None]
+    offset = _OFFSET_SHARE * sum(offset * weight for offset, weight in known) / (1 + sum(weight for _, weight in known))
+    guesses = []
+    for each in assessments:
+        (odds,), (rate,) = each.answer(Question.OPEN, each.people[:1], offset)
+        guesses.append(Guess(each.heard.is_voice, int(each.people[0]), float(rate), probability(odds)))
+    return guesses
+
+
+def people_of(
+    guesses: Sequence[Guess], voices: Sequence[Voice], likeness: Likeness, recogniser: Recogniser, false_accept: float
+) -> tuple[list[int | None], dict[int, float]]:
+    """Each voice's person, and each person's confidence.
+
+    The surest voices go first. A stranger is seldom nearest to one of the few people left, so as in Holm's procedure
+    the bar can fall with each person found.
+    """
+    people: list[int | None] = [None] * len(guesses)
+    found: dict[int, Voice] = {}
+    confidences: dict[int, float] = {}
+    n_present = int(recogniser.present.sum())
+    for index in np.argsort([guess.rate for guess in guesses], kind="stable").tolist():
+        guess, voice = guesses[index], voices[index]
+        if guess.person is None or not guess.is_voice:
+            continue
+        if guess.person not in found:
+            wanted = min(false_accept * n_present / (n_present - len(found)), _LOOSEST_RATE)
+        elif likeness(voice, [found[guess.person]])[0] > _LIKE_ENOUGH:
+            wanted = _LOOSEST_RATE
+        else:
+            wanted = _UNLIKE_SHARE * false_accept
+        if recogniser.passes(Question.OPEN, guess.rate, wanted if false_accept < _LOOSEST_RATE else false_accept):
+            people[index] = guess.person
+            found[guess.person] = found[guess.person].joined(voice) if guess.person in found else voice
+            confidences.setdefault(guess.person, guess.confidence)
+    return people, confidences
