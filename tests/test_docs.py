@@ -5,13 +5,15 @@ import re
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from signals import SAMPLE, speech, talk, write_audio
+from signals import SAMPLE, VOICES, speech, talk, write_audio
 from voxfactor import Speakers
+from voxfactor.training.augment import at_speed
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,7 +26,8 @@ def files(tmp_path_factory):
     for name, voice in (("ada", "cori"), ("bo", "john")):
         shutil.copytree(SAMPLE / "enroll" / voice, folder / "people" / name)
         shutil.copytree(SAMPLE / "test" / voice, folder / "more-people" / name)
-    shutil.copytree(SAMPLE / "enroll", folder / "corpus")
+    for voice, number in product(VOICES, (1, 2, 3)):
+        write_audio(folder / "corpus" / voice / f"{number}.wav", at_speed(speech(voice, number, "enroll"), 1.15))
     write_audio(folder / "strangers" / "a.wav", np.tile(speech("ljspeech"), 35))
     write_audio(folder / "meeting.wav", talk()[0])
     write_audio(folder / "call.mp3", speech("cori"), codec="libmp3lame")

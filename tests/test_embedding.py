@@ -32,6 +32,13 @@ def write_model(path, seed=0, n_bands=80):
     return path
 
 
+def filterbank(kaldi, options, samples):
+    bank = kaldi.OnlineFbank(options)
+    bank.accept_waveform(16000, samples.tolist())
+    bank.input_finished()
+    return np.array([bank.get_frame(index) for index in range(bank.num_frames_ready)])
+
+
 @pytest.fixture
 def campplus(shared):
     return shared / "models" / "campplus.onnx"
@@ -42,15 +49,13 @@ def test_the_filterbank_is_kaldis(oracle, taper):
     kaldi = oracle("kaldi_native_fbank")
     options = kaldi.FbankOptions()
     options.frame_opts.dither, options.frame_opts.window_type, options.mel_opts.num_bins = 0, taper, 80
-    theirs = kaldi.OnlineFbank(options)
-    theirs.accept_waveform(16000, (32768 * speech()).tolist())
-    expected = np.array([theirs.get_frame(index) for index in range(theirs.num_frames_ready)])
+    expected = filterbank(kaldi, options, 32768 * speech())
     ours = log_bands(TwoBands(taper=taper).extract(speech(), 16000, speech_only=False))
     assert np.quantile(np.abs(ours + np.log(512 * 32768.0**2) - expected), 0.99) < 0.01
 
 
 def test_embeddings_are_sherpa_onnxs(oracle, campplus, database):
-    sherpa = oracle("sherpa_onnx")
+    sherpa, kaldi = oracle("sherpa_onnx"), oracle("kaldi_native_fbank")
     extractor = sherpa.SpeakerEmbeddingExtractor(sherpa.SpeakerEmbeddingExtractorConfig(model=str(campplus)))
     with Speakers.open(database, embedding=campplus) as team:
         for name in VOICES:
@@ -58,7 +63,13 @@ def test_embeddings_are_sherpa_onnxs(oracle, campplus, database):
             stream.accept_waveform(16000, speech(name))
             stream.input_finished()
             theirs = np.array(extractor.compute(stream))
-            assert team.embedding(clip_path(name)) @ theirs / np.linalg.norm(theirs) > 0.97
+            theirs /= np.linalg.norm(theirs)
+            # sherpa-onnx ends its filterbank at 7600 Hz, and not at the 8000 that the model was trained with.
+            options = kaldi.FbankOptions()
+            options.frame_opts.dither, options.frame_opts.snip_edges = 0, False
+            options.mel_opts.num_bins, options.mel_opts.high_freq = 80, -400
+            assert team.settings.network.embed(filterbank(kaldi, options, speech(name))) @ theirs > 0.995
+            assert team.embedding(clip_path(name)) @ theirs > 0.9
             assert team.identify(clip_path(name)).speaker == name
         assert team.identify(np.tile(speech(), 40), sample_rate=16000).speaker == "john"
 
@@ -80,7 +91,7 @@ def test_an_unfamiliar_model_is_calibrated_on_the_speakers_and_saves_errors(camp
     assert "too few" not in caplog.text
 
 
-def test_with_too_few_voices_the_command_says_what_it_needs(command, database, tmp_path):
+def test_with_too_few_voices_the_command_says_what_it_needs(command, database, tmp_path, capsys):
     command("speakers", "remove", database, "cori")
     assert command("enroll", database, "--embedding", write_model(tmp_path / "m.onnx")).status == 0
     result = command("identify", database, clip_path(), clip_path("cori"), "--format", "json")
@@ -88,6 +99,7 @@ def test_with_too_few_voices_the_command_says_what_it_needs(command, database, t
     assert "Enrol 6 more, or run 'voxfactor calibrate'" in result.err
     with Speakers.open(database) as team:
         team.calibrate([Clip(np.tile(speech("cori", 2, "enroll"), 16), sample_rate=16000)])
+    capsys.readouterr()
     assert command("identify", database, clip_path()).err == ""
 
 

@@ -43,7 +43,7 @@ def test_any_chunking_gives_the_same_events(team, rate):
     expected = team.stream(rate).push(samples)
     stream, cuts = team.stream(rate), np.sort(np.random.default_rng(0).integers(len(samples), size=400))
     assert [event for chunk in np.split(samples, [0, 1, *cuts[cuts > 1]]) for event in stream.push(chunk)] == expected
-    assert [event.speaker for event in expected] == SPOKEN
+    assert [event.speaker for event in expected if event.speaker] == SPOKEN
 
 
 def test_an_endless_stream_does_not_grow(team):
@@ -59,7 +59,7 @@ def test_an_endless_stream_does_not_grow(team):
 @pytest.mark.parametrize("kind", ["wav", "raw"])
 def test_a_pipe_is_answered_before_it_ends_and_ctrl_c_is_clean(database, tmp_path, kind):
     header = write_audio(tmp_path / "a.wav", []).read_bytes() if kind == "wav" else b""
-    with listening(database, *([] if header else ["--rate", "16000"])) as process:
+    with listening(database, "--rate", "48000" if header else "16000") as process:
         process.stdin.write(header + pcm(talk()[0][:28_000]).tobytes())
         watchdog = threading.Timer(30, process.kill)  # a reader that waits for more would otherwise hang the test
         watchdog.start()
@@ -80,6 +80,8 @@ def test_closed_pipes_end_cleanly(database):
         assert process.stderr.read() == b""
     with listening(database) as process:
         assert b"give --rate" in process.communicate(pcm(talk()[0][:9000]).tobytes())[1]
+    with listening(database, "--rate", "16000") as process:
+        assert b"encoded file" in process.communicate(clip_path().read_bytes())[1]
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss, roc_curve
 
-from signals import SAMPLE, VOICES, clip_path, music, records, speech
+from signals import SAMPLE, VOICES, clip_path, music, records, speech, write_audio
 from voxfactor import Clip, Match, NoSpeechError, SourceError, Speakers, evaluate, find_clips
 from voxfactor.evaluation.detection import calibration_error, detection
 from voxfactor.recognition.calibration import Question
@@ -34,7 +34,9 @@ def test_verify_accepts_only_the_person_named(command, database):
     result = command("verify", database, "JOHN", SAMPLE / "test", "--format", "json")
     assert [each["accepted"] for each in records(result.out)] == [name == "john" for name in VOICES for _ in "12"]
     assert all((each["score"] > 0) == each["accepted"] for each in records(result.out))
-    assert "nobody named 'ada'" in command("verify", database, "ada", clip_path()).err
+    assert "did you mean 'john'" in command("verify", database, "jon", clip_path()).err
+    with Speakers.open(database) as team:
+        assert [bool(team.verify(name, clip_path())) for name in VOICES] == [False, True, False]
 
 
 def test_music_noise_and_tones_get_no_name(team):
@@ -150,16 +152,19 @@ def test_a_clips_coordinates_lie_nearest_to_its_speakers(team):
         assert min(places, key=lambda other: np.linalg.norm(places[other] - point)) == name
 
 
-def test_enroll_advises(command, database):
+def test_enroll_advises(command, database, tmp_path):
     assert "has only" in command("enroll", database, clip_path("cori"), "--speaker", "brief").err
-    command("speakers", "remove", database, "brief")
     assert (
-        "2.opus sounds unlike the other clips of cori"
-        in command("enroll", database, clip_path(number=2), "--speaker", "cori").err
+        "like music" in command("enroll", database, write_audio(tmp_path / "a.wav", music(0)), "--speaker", "band").err
     )
+    command("speakers", "remove", database, "brief", "band")
     assert (
         "jon and john sound like one voice"
         in command("enroll", database, SAMPLE / "test" / "john", "--speaker", "jon").err
+    )
+    assert (
+        "2.opus sounds unlike the other clips of cori"
+        in command("enroll", database, clip_path(number=2), "--speaker", "cori").err
     )
 
 

@@ -127,7 +127,7 @@ def test_a_wrong_wav_length_gives_the_audio_that_is_there(tmp_path, caplog, clai
     assert ("missing" in caplog.text) == (claimed == 10**6)
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.wav", "pcm_s16le"), ("a.flac", "flac"), ("a.caf", "pcm_s16be")])
+@pytest.mark.parametrize(("name", "codec"), [("a.wav", "pcm_s16le"), ("a.flac", "flac"), ("a.aiff", "pcm_s16be")])
 def test_a_file_cut_near_its_end_is_used_with_a_note(command, database, tmp_path, name, codec):
     path = write_audio(tmp_path / name, speech("john", 1, "enroll"), codec=codec)
     assert command("identify", database, path).err == ""

@@ -121,6 +121,7 @@ def test_every_format_keeps_a_name_as_text(command, database, meeting, tmp_path)
         command("evaluate", database, meeting, "--reference", tmp_path / "own.rttm", "--format", "json").out
     )
     assert report["error_rate"] == 0 < report["speech"]
+    assert "this recording's?" in command("evaluate", database, clip_path(), "--reference", tmp_path / "own.rttm").err
     (tmp_path / "a.png").write_bytes(b"\x89PNG a photograph")
     assert "left alone" in command("timeline", database, meeting, "--picture", tmp_path / "a.png").err
 
@@ -147,7 +148,9 @@ def test_a_transcript_keeps_its_text_and_times(command, database, meeting, tmp_p
         (cue.start, cue.end, f"{name}: {cue.content}") for cue, name in zip(srt.parse(SRT), SPOKEN, strict=False)
     ]
     assert [(cue.start, cue.end, cue.content) for cue in named] == expected
-    path.write_text(command("timeline", database, meeting, "--transcript", path, "--format", "vtt").out)
+    for _ in range(2):
+        path.write_text(command("timeline", database, meeting, "--transcript", path, "--format", "vtt").out)
+    assert path.read_text().count("<v ") == 2
     assert [(cue.start, cue.end, cue.plain_text) for cue in read_transcript(path)] == [
         (0.5, 2.25, "Tom & Jerry\n{\\an8}42"),
         (3.2, 5, "- 1 < 2"),

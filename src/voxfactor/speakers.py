@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, replace
+from difflib import get_close_matches
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -260,7 +261,8 @@ class Speakers:
 
     def _index(self, recogniser: Recogniser, name: str) -> int:
         if (index := recogniser.indices.get(name_key(name))) is None:
-            raise SpeakerError(f"nobody named {clean_name(name)!r} is enrolled", self._database.name)
+            near = "".join(f"; did you mean {each!r}?" for each in get_close_matches(name, recogniser.names, 1))
+            raise SpeakerError(f"nobody named {clean_name(name)!r} is enrolled{near}", self._database.name)
         return index
 
     def _require_file(self) -> None:

@@ -39,6 +39,10 @@ class Clip:
     origin: str | None = None
     problem: str | None = field(default=None, repr=False)
 
+    def __post_init__(self) -> None:
+        if isinstance(self.start, str) or isinstance(self.end, str):
+            raise TypeError("a clip's start and end are numbers of seconds")
+
     @property
     def path(self) -> str:
         return describe(self.audio)

@@ -29,7 +29,8 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise SourceError(system_cause(error), str(path)) from error
     except UnicodeDecodeError as error:
-        raise SourceError("is not UTF-8 text; save it as UTF-8 (in a spreadsheet, as CSV UTF-8)", str(path)) from error
+        advice = "CSV UTF-8" if path.suffix.lower() in LIST_SUFFIXES else "UTF-8, if it is the right file"
+        raise SourceError(f"is not UTF-8 text; save it as {advice}", str(path)) from error
     if text.count("\n") > _MOST_ROWS:
         raise SourceError(f"has more than the limit of {_MOST_ROWS:,} rows; split it", str(path))
     return text

@@ -12,12 +12,22 @@ from voxfactor.audio.resample import check_rate
 from voxfactor.errors import AudioError
 
 _MOST_HEADER_BYTES = 2**16
+_COMPRESSED = (b"ID3", b"OggS", b"fLaC", b"\x1aE\xdf\xa3")
 
 
 def read_pipe(pipe: IO[bytes], target_rate: int, raw_rate: int | None, channel: int | None) -> Iterator[Array]:
     """From an unbuffered pipe: a WAV stream, or 16-bit mono PCM at `raw_rate`."""
+    start = b"".join(pipe.read(1) for _ in range(4))
+    if not start:
+        raise AudioError("nothing came through it", "the pipe")
+    if start.startswith(_COMPRESSED):
+        raise AudioError("holds an encoded file; use timeline, or pipe it through: ffmpeg -i - -f wav -", "the pipe")
     try:
-        encoding, rate, n_channels = ("s16le", raw_rate, 1) if raw_rate else _wav_format(pipe)
+        # A header knows better than --rate. Raw audio can spare its first two samples.
+        is_wav = start in (b"RIFF", b"RF64")
+        encoding, rate, n_channels = _wav_format(pipe, start) if is_wav else ("s16le", raw_rate, 1)
+        if not rate:
+            raise ValueError("no WAV header")
         # FFmpeg's WAV reader first waits for seconds of audio, and stops at a length that a pipe cannot know.
         options = {"sample_rate": str(check_rate(rate)), "ch_layout": f"{n_channels}C", "probesize": "32"}
         with av.open(pipe, "r", encoding, options, **OPEN_OPTIONS) as container:
@@ -26,12 +36,12 @@ def read_pipe(pipe: IO[bytes], target_rate: int, raw_rate: int | None, channel: 
         raise AudioError("is no WAV stream of plain samples; for raw 16-bit mono, give --rate", "the pipe") from error
 
 
-def _wav_format(pipe: IO[bytes]) -> tuple[str, int, int]:
+def _wav_format(pipe: IO[bytes], start: bytes) -> tuple[str, int, int]:
     """Takes the header from the pipe, and nothing after it."""
-    header = bytearray()
+    header = bytearray(start)
     while header[-8:-4] != b"data":
         header += (byte := pipe.read(1))
-        if not byte or len(header) > _MOST_HEADER_BYTES or (len(header) == 4 and header not in (b"RIFF", b"RF64")):
+        if not byte or len(header) > _MOST_HEADER_BYTES:
             raise ValueError("no WAV header")
     with av.open(io.BytesIO(header), "r", "wav", **OPEN_OPTIONS) as container:
         codec = container.streams.audio[0].codec_context

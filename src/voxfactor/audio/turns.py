@@ -43,6 +43,7 @@ def read_turns(path: Path, voice: str | None) -> list[Clip]:
                 ) from error
     if not clips:
         raise SourceError(
-            f"choose one of its voices with --voice: {', '.join(sorted(labels)) or 'it has none'}", str(path)
+            f"to enrol one of its voices, give --speaker and --voice: {', '.join(sorted(labels)) or 'it has none'}",
+            str(path),
         )
     return [clip for clip in clips if (clip.end or 0) - (clip.start or 0) >= _SHORTEST_SECONDS] or clips

@@ -43,9 +43,7 @@ FormatOption = Annotated[Format, typer.Option("--format", help="JSON is one obje
 FalseAccept = Annotated[
     float, typer.Option("--false-accept", metavar="RATE", help="The share of strangers' clips that may get a name.")
 ]
-Present = Annotated[
-    str | None, typer.Option("--speakers", metavar="A,B", help="Name only these people. Quote a name with a comma.")
-]
+Present = Annotated[str | None, typer.Option("--speakers", metavar="A,B", help="Name only these people.")]
 Channel = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Use only this channel, such as one side of a call: 1, 2, ...")
 ]

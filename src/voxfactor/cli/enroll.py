@@ -137,12 +137,14 @@ def _clips(sources: Sequence[str], speaker: str | None, channel: int | None, voi
     from voxfactor import find_clips
     from voxfactor.audio.corpora import corpus_speaker
     from voxfactor.audio.turns import TIMELINE_SUFFIXES
-    from voxfactor.names import clean_name
+    from voxfactor.names import clean_name, is_unknown_label
 
     if voice and not all(Path(source).suffix.lower() in TIMELINE_SUFFIXES for source in sources):
         raise SettingsError(
             "picks from the JSON of 'voxfactor timeline', which must be the only kind of SOURCE", "--voice"
         )
+    if voice and speaker is None and is_unknown_label(voice):
+        raise SettingsError(f"give the name for {voice} with --speaker")
     try:
         clips = find_clips(
             *sources, speaker=None if speaker is None else clean_name(speaker), channel=channel, voice=voice

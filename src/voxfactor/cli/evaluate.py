@@ -55,8 +55,9 @@ def evaluate(
     from voxfactor.evaluation.pages import PAGE_MARK
 
     has_pairs = any(source.lower().endswith(".txt") for source in sources)
-    if (has_pairs or reference) and (len(sources) > 1 or report or (reference and scores)):
-        raise SettingsError("a pair list or --reference takes one SOURCE and no --report; --reference has no --scores")
+    extras = {"a second SOURCE": len(sources) > 1, "--report": report, "--scores": reference and scores}
+    if (has_pairs or reference) and (extra := next(filter(extras.get, extras), None)):
+        raise SettingsError(f"{extra} does not go with {'--reference' if reference else 'a pair list'}")
     if report:
         check_replaceable(report, PAGE_MARK.encode(), "a report")
         with needing_extra("plots"):

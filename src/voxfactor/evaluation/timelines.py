@@ -87,4 +87,8 @@ def evaluate_timeline(
     turns = read_rttm(Path(reference), rttm_field(Path(path).stem))
     enrolled = {name_key(rttm_field(name)): name for name in speakers}
     spans = [(start, end, enrolled.get(name_key(name))) for start, end, name in turns]
-    return timeline_errors(spans, speakers.timeline(audio).turns, collar)
+    timeline = speakers.timeline(audio)
+    if (end := max(end for _, end, _ in spans)) > timeline.seconds + 1 and getattr(audio, "start", None) is None:
+        cause = f"runs to {end:.1f} s, but {path} lasts {timeline.seconds:.1f} s; is it this recording's?"
+        raise SourceError(cause, os.fspath(reference))
+    return timeline_errors(spans, timeline.turns, collar)

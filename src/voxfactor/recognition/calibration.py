@@ -14,6 +14,8 @@ RIVALS = 8
 LEARNT_RATES = (0.05, 0.01)
 N_CONDITIONS = 4
 
+_MOST_REHEARSED_FRAMES = 2000
+
 
 class Question(IntEnum):
     """OPEN: is the best candidate speaking? CLAIM: is this one? CLOSED: is the best, given that one of them is?"""
@@ -32,9 +34,15 @@ def conditions(clip_frames: Array | int, range_db: Array | float, enrolled_frame
         np.ones(1),
         np.log(np.clip(clip_frames, 30, 800) / 200),
         (np.clip(range_db, 8, 30) - 25) / 10,
-        np.log(np.clip(enrolled_frames, 200, 2000) / 1200),
+        np.log(np.clip(enrolled_frames, 200, _MOST_REHEARSED_FRAMES) / 1200),
     )
     return np.stack(np.broadcast_arrays(*columns), axis=-1)
+
+
+def handicap(enrolled_frames: Array) -> Array:
+    """A mixture that has heard more also fits other people better. Beyond what was rehearsed, this evens that out."""
+    nats: Array = 1.5 * np.log(np.clip(enrolled_frames / _MOST_REHEARSED_FRAMES, 1, 8))
+    return nats
 
 
 def crossed(values: Array, given: Array) -> Array:

@@ -53,6 +53,9 @@ class Verdict:
     score: float
     speech_seconds: float
 
+    def __bool__(self) -> bool:
+        return self.accepted
+
 
 class Assessment:
     """One clip against everyone present, each in the widest band that both have. `people` are sorted best first."""

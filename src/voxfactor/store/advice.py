@@ -6,6 +6,7 @@ import numpy as np
 
 from voxfactor.features.bands import Band, band_of
 from voxfactor.features.speech import FRAMES_PER_SECOND
+from voxfactor.recognition.recogniser import Heard
 from voxfactor.recognition.reference import Reference
 from voxfactor.store.recordings import Features, Recording
 
@@ -20,6 +21,8 @@ _STRAY_BELOW = -8.0
 def advice_on(name: str, new: Sequence[Recording], old: Sequence[Features], reference: Reference) -> tuple[str, ...]:
     clips = [*(recording.speech for recording in new), *old]
     seconds = sum(clip.n_frames for clip in clips) / FRAMES_PER_SECOND
+    if all(not Heard(each.speech.voice[:_MOST_JUDGED_FRAMES], reference, None).is_voice for each in new):
+        return (f"{new[0].clip.label} sounds like music or noise, and not like {name} or anyone speaking",)
     if seconds < _LITTLE_SECONDS:
         return (f"{name} has only {seconds:.1f} s of speech; {ENOUGH_SECONDS} s gives far fewer errors",)
     judged = [index for index, clip in enumerate(clips) if clip.n_frames >= _SHORTEST_JUDGED_FRAMES]

@@ -4,7 +4,7 @@ import os
 import secrets
 from pathlib import Path
 
-from voxfactor.errors import DatabaseError
+from voxfactor.errors import DatabaseError, SettingsError
 from voxfactor.store.database import Database
 from voxfactor.store.tables import tables
 
@@ -26,7 +26,7 @@ def export(database: Database, path: str | os.PathLike[str]) -> None:
     """Write a new file, so that no freed page can hold audio. Only an earlier export is overwritten."""
     target = Path(path)
     if target.exists() and not _is_export(target):
-        raise DatabaseError("exists and is not an export, so it is left alone", os.fspath(path))
+        raise SettingsError("exists and is not an export, so it is left alone", os.fspath(path))
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     copy = Database(draft, os.fspath(path))
     try:

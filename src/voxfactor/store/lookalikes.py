@@ -17,7 +17,7 @@ from voxfactor.store.tables import tables
 _SUSPECT_ABOVE = 12.0
 _MOST_SUSPECTS = 12
 _MOST_CLIPS = 8
-_SAME_BELOW_RATE = 2e-4
+_SAME_BELOW_RATE = 1e-3
 
 
 def lookalikes(

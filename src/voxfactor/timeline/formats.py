@@ -52,6 +52,8 @@ def to_vtt(cues: Sequence[Cue]) -> str:
     for cue in cues:
         name = html.escape(without_controls(cue.speaker or ""), quote=False)
         text = cue.text if cue.markup == "vtt" else html.escape(_lines(cue.text.strip()), quote=False)
+        if name:
+            text = re.sub(r"</?v(?:[ .\t][^>]*)?>", "", text)  # an earlier voice tag gives way
         if cue.markup == "srt":
             text = re.sub("&lt;(/?[ibu])&gt;", r"<\1>", text)
         times = (srt.timedelta_to_srt_timestamp(timedelta(seconds=round(time, 3))) for time in (cue.start, cue.end))

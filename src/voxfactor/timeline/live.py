@@ -69,6 +69,7 @@ class Stream:
         self._band, self._followed = Band.TELEPHONE, recogniser.members[Band.TELEPHONE][:MOST_FOLLOWED]
         self._n_ticks = self._n_cells = self._since_look = 0
         self._person: int | None = None
+        self._start = -1
         self._started = self._settled = False
 
     @property
@@ -78,6 +79,8 @@ class Stream:
 
     def push(self, samples: Array) -> list[Event]:
         """Take samples, (n,) or (n, channels), as floats or integers, and return the events that they bring."""
+        if not isinstance(samples, np.ndarray):
+            raise TypeError("a stream takes a NumPy array; for 16-bit bytes, push numpy.frombuffer(data, '<i2')")
         events = []
         with single_threaded_blas():
             for block in sample_blocks(samples if samples.ndim != 1 else samples[:, None]):
@@ -137,7 +140,8 @@ class Stream:
             return None
         self._person, self._started = person, True
         name = None if person is None else recogniser.names[person]
-        return Event(self.seconds, run[0].index / CELLS_PER_SECOND, name, assessment.match(1).confidence)
+        self._start = max(run[0].index, self._start + 1)
+        return Event(self.seconds, self._start / CELLS_PER_SECOND, name, assessment.match(1).confidence)
 
     def _follow(self, assessment: Assessment) -> None:
         """Keep to the band that the stream has, and in a large database to the likeliest speakers."""

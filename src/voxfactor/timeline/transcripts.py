@@ -69,6 +69,8 @@ def read_transcript(path: str | os.PathLike[str]) -> list[Cue]:
 
 def _srt(text: str) -> Iterator[Cue]:
     for each in srt.parse(text):
+        if each.proprietary and ":" not in each.proprietary:
+            raise ValueError(f"cue {each.index} has {each.proprietary!r} after its times")
         yield Cue(each.start.total_seconds(), each.end.total_seconds(), each.content.strip("\n"), "srt")
 
 

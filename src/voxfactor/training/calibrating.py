@@ -38,7 +38,7 @@ _EIGENSPACE_TRUST = 0.5
 _DRAWS = 12
 # Thresholds are set on strangers who share the microphone, and for a share of the rate asked: real rooms have voices
 # more alike than the rehearsed ones, and few rivals cannot show that. By the evidence's columns, and by size.
-_MARGINS = {2: (0.9, 1.2, 1.3, 1.3, 1.3, 1.12), 4: (0.9, 1.2, 1.4, 1.6, 1.7, 0.8)}
+_MARGINS = {2: (0.9, 1.2, 1.3, 1.4, 1.65, 1.15), 4: (0.9, 1.2, 1.4, 1.6, 1.7, 0.8)}
 # Another language or microphone moves everyone's evidence together, by up to these shares of the spread between
 # speakers: for the mixtures, the eigenspace and embeddings. Rehearsing that teaches reliance on the rivals.
 _SHIFT_SPREADS = (0.4, 0.3, 0.9)
