@@ -10,7 +10,7 @@ demo: .venv-demo/ready
 	@echo; echo "The command is in .venv-demo/bin; to put it on your path: source .venv-demo/bin/activate"
 
 test: .venv/ready
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/ready
 	.venv/bin/ruff format --check .

@@ -179,6 +179,7 @@ def test_transcripts_of_every_kind_read_alike(tmp_path, text):
         '{"segments": [{"start": NaN, "end": 1, "text": ""}]}',
         "[1]",
         "Minutes",
+        "",
     ],
 )
 def test_a_broken_transcript_is_refused(tmp_path, text):

@@ -26,5 +26,15 @@ def counting(results: Iterable[Result], advance: Advance) -> Iterator[Result]:
         yield result
 
 
+def reporting(results: Iterable[Result | VoxfactorError], on_error: OnError) -> Iterator[Result | None]:
+    """The results, with None in place of each error, which goes to `on_error`."""
+    for result in results:
+        if isinstance(result, VoxfactorError):
+            on_error(result)
+            yield None
+        else:
+            yield result
+
+
 def log_error(error: VoxfactorError) -> None:
     logging.getLogger("voxfactor").warning("%s", error)

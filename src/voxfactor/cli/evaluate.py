@@ -51,7 +51,7 @@ def evaluate(
 
     A .txt SOURCE is a list of verification pairs in VoxCeleb's form: 1 or 0, and two paths.
     """
-    from voxfactor import Speakers, find_clips
+    from voxfactor import Clip, Speakers, find_clips
     from voxfactor.evaluation.pages import PAGE_MARK
 
     has_pairs = any(source.lower().endswith(".txt") for source in sources)
@@ -67,7 +67,7 @@ def evaluate(
     complaints, as_json = Complaints(), output_format is SummaryFormat.JSON
     with Speakers.open(database) as team:
         if reference:
-            _timeline(team, sources[0], reference, collar, channel, as_json)
+            _timeline(team, Clip(sources[0], channel=channel), reference, collar, false_accept, as_json)
         elif has_pairs:
             _pairs(team, sources[0], root, scores, complaints, as_json)
         else:
@@ -146,11 +146,11 @@ def _pairs(
 
 
 def _timeline(
-    team: "Speakers", source: str, reference: Path, collar: float, channel: int | None, as_json: bool
+    team: "Speakers", clip: "Clip", reference: Path, collar: float, false_accept: float, as_json: bool
 ) -> None:
-    from voxfactor import Clip, evaluate_timeline
+    from voxfactor import evaluate_timeline
 
-    result = evaluate_timeline(team, Clip(source, channel=channel), reference, collar=collar)
+    result = evaluate_timeline(team, clip, reference, collar=collar, false_accept=false_accept)
     if as_json:
         print_json({"error_rate": result.error_rate} | asdict(result))
         return

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.mixture.kernel import Basis, posteriors
+from voxfactor.mixture.kernel import Basis, posteriors, triangle
 from voxfactor.mixture.model import Mixture
 from voxfactor.parallel import spans
 
@@ -97,10 +97,17 @@ class Eigenspace:
         grams: Array = self.voices.mT @ self.weighted_voices
         return grams
 
+    @cached_property
+    def _packed_grams(self) -> tuple[Array, Array]:
+        """Their upper triangles, and each (i, j)'s place. Placing one clip is mostly reading these from memory."""
+        indices, _, entries = triangle(self.n_voices)
+        return self.grams.reshape(len(self.grams), -1).take(indices, axis=1), entries
+
     def normal_equations(self, counts: Counts) -> tuple[Array, Array]:
         """A, (n, K, K), and b, (n, K): with the posteriors held, the log likelihood is b'w - w'Aw/2 and a constant."""
         occupancy, offsets = (part.astype(self.voices.dtype) for part in (counts.occupancy, counts.offsets))
-        return np.tensordot(occupancy, self.grams, 1), np.tensordot(offsets, self.weighted_voices, 2)
+        halves, entries = self._packed_grams
+        return (occupancy @ halves).take(entries, axis=1), np.tensordot(offsets, self.weighted_voices, 2)
 
     def weight_gradient(self, first: Array) -> Array:
         """sum_m V_m' P_m f_m, for first moments (M, d) about a speaker's own means (eq 10, for log likelihoods)."""

@@ -1,28 +1,30 @@
 """Verification on a list of pairs in VoxCeleb's form: 1 or 0 for one voice or two, and two paths."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.audio.clips import Clip, read_clips
+from voxfactor.audio.clips import Clip, Listener, read_clips
 from voxfactor.audio.lists import read_text
-from voxfactor.embedding.network import Network
-from voxfactor.errors import SourceError, VoxfactorError
+from voxfactor.embedding.network import front_end_for
+from voxfactor.errors import SourceError
 from voxfactor.evaluation.detection import Detection, detection
 from voxfactor.features.bands import Band
-from voxfactor.progress import OnError, log_error
-from voxfactor.recognition.calibration import Question
+from voxfactor.progress import OnError, log_error, reporting
+from voxfactor.recognition.assembly import assemble
 from voxfactor.recognition.decision import MOST_TRIAL_FRAMES, Assessment
-from voxfactor.recognition.gallery import Gallery, Prints
+from voxfactor.recognition.gallery import Prints
 from voxfactor.recognition.listening import SAMPLE_RATE, Concluding, SpeechSampler
-from voxfactor.recognition.recogniser import Recogniser, Roster
-from voxfactor.recognition.reference import Reference
 from voxfactor.recognition.voiceprints import Voiceprint, speech_by_band
 from voxfactor.speakers import Speakers
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -68,65 +70,38 @@ def evaluate_pairs(
     Paths are relative to `root`, or to the list.
     """
     pairs, folder = read_pairs(Path(path)), Path(path).parent if root is None else Path(root)
-    reference, network, front_end = speakers.reference, speakers.settings.network, speakers.settings.voice_front_end
+    reference, network = speakers.reference, speakers.settings.network
 
-    def voiceprints(sample: tuple[Array, int]) -> dict[Band, Voiceprint]:
-        return {band: reference.bands[band].voiceprint(sample[0], network) for band in speech_by_band([sample[0]])}
+    def measured(names: Iterable[str], measure: Callable[[str, Array], Result]) -> dict[str, Result]:
+        """What `measure` makes of each usable file's speech."""
 
-    enrolled, firsts = {}, list(dict.fromkeys(pair.first for pair in pairs))
-    results = read_clips(
-        [Clip(folder / name) for name in firsts],
-        SAMPLE_RATE,
-        lambda _: Concluding(SpeechSampler(front_end, MOST_TRIAL_FRAMES), voiceprints),
-    )
-    for name, prints in zip(firsts, results, strict=True):
-        if isinstance(prints, VoxfactorError):
-            on_error(prints)
-        else:
-            enrolled[name] = prints
-    recogniser = _recogniser(list(enrolled.values()), reference, network)
-    claims: dict[Clip, dict[Pair, int]] = {}
-    clips, places = (
-        {pair.second: Clip(folder / pair.second) for pair in pairs},
-        dict(zip(enrolled, range(len(enrolled)), strict=True)),
-    )
+        def listener(clip: Clip) -> Listener[Result]:
+            sampler = SpeechSampler(front_end_for(network), MOST_TRIAL_FRAMES)
+            return Concluding(sampler, lambda sample: measure(clip.speaker or "", sample[0]))
+
+        clips = [Clip(folder / name, name) for name in dict.fromkeys(names)]
+        results = zip(clips, reporting(read_clips(clips, SAMPLE_RATE, listener), on_error), strict=True)
+        return {clip.speaker or "": result for clip, result in results if result is not None}
+
+    def voiceprints(name: str, speech: Array) -> dict[Band, Voiceprint]:
+        return {band: reference.bands[band].voiceprint(speech, network) for band in speech_by_band([speech])}
+
+    enrolled, bands = measured((pair.first for pair in pairs), voiceprints), {}
+    for band, model in reference.bands.items():
+        people = np.flatnonzero([band in own for own in enrolled.values()])
+        bands[band] = people, Prints.of(model, [own[band] for own in enrolled.values() if band in own])
+    recogniser, places = assemble(list(enrolled), bands, reference, network), dict(zip(enrolled, count()))
+    claims: dict[str, list[Pair]] = {}
     for pair in pairs:
         if pair.first in places:
-            claims.setdefault(clips[pair.second], {})[pair] = places[pair.first]
-    by_path = {clip.path: own for clip, own in claims.items()}
+            claims.setdefault(pair.second, []).append(pair)
 
-    def ratios(sample: tuple[Array, int], clip: Clip) -> dict[Pair, float]:
-        heard = recogniser.hear(*sample)
-        return {
-            pair: float(Assessment(recogniser.among([person]), heard).answer(Question.CLAIM, np.array([person]))[0][0])
-            for pair, person in by_path[clip.path].items()
-        }
+    def ratios(name: str, speech: Array) -> dict[Pair, float]:
+        heard, people = recogniser.hear(speech), {pair: places[pair.first] for pair in claims[name]}
+        return {pair: Assessment(recogniser.among([own]), heard).verdict(own, 1).score for pair, own in people.items()}
 
-    found: dict[Pair, float] = {}
-    for result in read_clips(
-        list(claims),
-        SAMPLE_RATE,
-        lambda clip: Concluding(SpeechSampler(front_end, MOST_TRIAL_FRAMES), lambda sample: ratios(sample, clip)),
-    ):
-        if isinstance(result, VoxfactorError):
-            on_error(result)
-        else:
-            found |= result
+    found = {pair: ratio for own in measured(claims, ratios).values() for pair, ratio in own.items()}
     scored = [pair for pair in pairs if pair in found]
     targets, others = (np.array([found[pair] for pair in scored if pair.same is same]) for same in (True, False))
-    return PairEvaluation(
-        detection(targets, others), len(scored), len(pairs) - len(scored), {pair: found[pair] for pair in scored}
-    )
-
-
-def _recogniser(
-    everyone: Sequence[dict[Band, Voiceprint]], reference: Reference, network: Network | None
-) -> Recogniser:
-    scales, rosters = reference.familiar.get(network.file.digest, {}) if network else {}, {}
-    for band, model in reference.bands.items():
-        people = [index for index, prints in enumerate(everyone) if band in prints]
-        prints = Prints.of(model, [everyone[index][band] for index in people])
-        rosters[band] = Roster(Gallery(model, prints, scales.get(band)), np.array(people, int))
-    return Recogniser(
-        [""] * len(everyone), rosters, reference, np.ones(len(everyone), bool), network, network is not None
-    )
+    scores = {pair: found[pair] for pair in scored}
+    return PairEvaluation(detection(targets, others), len(scored), len(pairs) - len(scored), scores)

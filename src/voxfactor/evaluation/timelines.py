@@ -10,6 +10,7 @@ from pathlib import Path
 from voxfactor.audio.clips import Clip
 from voxfactor.audio.decode import Audio, describe
 from voxfactor.audio.lists import read_text
+from voxfactor.choices import FALSE_ACCEPT
 from voxfactor.errors import SourceError
 from voxfactor.names import name_key
 from voxfactor.speakers import Speakers
@@ -80,14 +81,19 @@ def timeline_errors(reference: Sequence[Span], turns: Sequence[Turn], collar: fl
 
 
 def evaluate_timeline(
-    speakers: Speakers, audio: Audio | Clip, reference: str | os.PathLike[str], *, collar: float = 0.25
+    speakers: Speakers,
+    audio: Audio | Clip,
+    reference: str | os.PathLike[str],
+    *,
+    collar: float = 0.25,
+    false_accept: float = FALSE_ACCEPT,
 ) -> TimelineErrors:
     """Make a recording's timeline and score it. Those in the reference who are not enrolled are strangers."""
     path = audio.path if isinstance(audio, Clip) else describe(audio)
     turns = read_rttm(Path(reference), rttm_field(Path(path).stem))
     enrolled = {name_key(rttm_field(name)): name for name in speakers}
     spans = [(start, end, enrolled.get(name_key(name))) for start, end, name in turns]
-    timeline = speakers.timeline(audio)
+    timeline = speakers.timeline(audio, false_accept=false_accept)
     if (end := max(end for _, end, _ in spans)) > timeline.seconds + 1 and getattr(audio, "start", None) is None:
         cause = f"runs to {end:.1f} s, but {path} lasts {timeline.seconds:.1f} s; is it this recording's?"
         raise SourceError(cause, os.fspath(reference))

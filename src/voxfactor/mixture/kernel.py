@@ -23,7 +23,7 @@ _LARGEST_FLOAT32_TERM = 1e6
 
 
 @cache
-def _triangle(n_features: int) -> tuple[Array, Array, Array]:
+def triangle(n_features: int) -> tuple[Array, Array, Array]:
     """For the upper triangle: each entry's flat index and weight in -x'Px/2; each (i, j)'s entry."""
     rows, columns = np.triu_indices(n_features)
     entries = np.empty((n_features, n_features), dtype=np.intp)
@@ -83,7 +83,7 @@ class Basis:
         if self.dense:
             precisions = covariance.precisions
             pulls = (precisions @ offsets[:, :, None])[:, :, 0]
-            indices, halves, _ = _triangle(n_features)
+            indices, halves, _ = triangle(n_features)
             scaled = precisions * np.outer(self.scale, self.scale)
             theta[:, 1 + n_features :] = scaled.reshape(len(scaled), -1).take(indices, axis=1) * halves
         else:
@@ -109,7 +109,7 @@ class Basis:
         """float32, unless a component is so tight and so far out that it needs float64."""
         n_features = mixture.n_features
         quadratic = theta[:, 1 + n_features :]
-        squares = quadratic[:, _triangle(n_features)[2].diagonal()] if self.dense else quadratic
+        squares = quadratic[:, triangle(n_features)[2].diagonal()] if self.dense else quadratic
         reach = ((mixture.means - self.origin) ** 2 + mixture.covariance.variances) / self.scale**2
         return np.float32 if -(squares * reach).sum(1).min() < _LARGEST_FLOAT32_TERM else np.float64
 
@@ -119,7 +119,7 @@ class Basis:
         sums = sums.astype(np.float64, copy=False)
         second = sums[:, 1 + n_features :]
         if self.dense:
-            second = second.take(_triangle(n_features)[2], axis=1) * np.outer(self.scale, self.scale)
+            second = second.take(triangle(n_features)[2], axis=1) * np.outer(self.scale, self.scale)
         else:
             second = second * self.scale**2
         first = sums[:, 1 : 1 + n_features] * self.scale

@@ -1,7 +1,6 @@
 """From the database to a recogniser. In a large one, a speaker's mixture is read when they are first shortlisted."""
 
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +9,17 @@ from voxfactor.choices import Method
 from voxfactor.errors import DatabaseError
 from voxfactor.features.bands import Band
 from voxfactor.mixture.model import Mixture
-from voxfactor.recognition.engines import engine_for
+from voxfactor.recognition.assembly import assemble
+from voxfactor.recognition.engines import Model, engine_for
 from voxfactor.recognition.gallery import Gallery, Prints
-from voxfactor.recognition.recogniser import Recogniser, Roster
-from voxfactor.recognition.reference import Scales
+from voxfactor.recognition.recogniser import Recogniser
 from voxfactor.recognition.settings import Settings
+from voxfactor.recognition.strangers import Strangers
 from voxfactor.recognition.voiceprints import BandModel, pack
 from voxfactor.store.database import Database
 from voxfactor.store.tables import Tables, tables
 
 _MOST_READ_AT_ONCE = 256
-FEWEST_VOICES_FOR_A_SCALE = 8
 
 
 class _Mixtures:
@@ -55,15 +54,12 @@ class _Mixtures:
         return vars(self) | {"_database": None}
 
 
-def load_recogniser(database: Database, view: Tables, settings: Settings, scales: Scales | None = None) -> Recogniser:
-    """`scales` takes the place of whatever is known of the embedding model's."""
-    names, reference, strangers = view.names(), view.reference(), view.strangers()
+def load_recogniser(
+    database: Database, view: Tables, settings: Settings, strangers: Strangers | None = None
+) -> Recogniser:
+    """`strangers` takes the place of the stored calibration."""
+    names, reference, bands = view.names(), view.reference(), {}
     places = {speaker_id: index for index, speaker_id in enumerate(names)}
-    if settings.embedding:
-        scales = (
-            scales or reference.familiar.get(settings.embedding.digest) or (strangers.scales if strangers else None)
-        )
-    rosters, trusted = {}, settings.embedding is not None
     for band, model in reference.bands.items():
         try:
             ids, n_frames, points, vectors, residuals = view.voiceprints.summaries(band, model.space.n_voices)
@@ -71,18 +67,12 @@ def load_recogniser(database: Database, view: Tables, settings: Settings, scales
                 raise ValueError("one is missing")
         except (ValueError, TypeError) as error:
             raise DatabaseError(f"its voiceprints are damaged ({error})", database.name) from error
-        mixtures, scale = _Mixtures(database, model, ids), scales.get(band) if scales else None
+        mixtures = _Mixtures(database, model, ids)
         if len(ids) <= _MOST_READ_AT_ONCE:
             mixtures.read_all(view)
-        if trusted and not scale and 0 < len(ids) < FEWEST_VOICES_FOR_A_SCALE:
-            trusted = False
-            _say_what_is_needed(database, len(ids))
-        if not scale and len(ids) < FEWEST_VOICES_FOR_A_SCALE:
-            scale = next(iter(reference.familiar.values()))[band]  # near enough to rank by
-        gallery = Gallery(model, Prints(n_frames, points, mixtures, vectors, residuals), scale)
-        rosters[band] = Roster(gallery, np.array([places[speaker_id] for speaker_id in ids], int))
-    everyone = np.ones(len(names), bool)
-    recogniser = Recogniser([*names.values()], rosters, reference, everyone, settings.network, trusted, strangers)
+        people = np.array([places[speaker_id] for speaker_id in ids], int)
+        bands[band] = people, Prints(n_frames, points, mixtures, vectors, residuals)
+    recogniser = assemble([*names.values()], bands, reference, settings.network, strangers or view.strangers())
     return _with_own_models(recogniser, database, view, settings)
 
 
@@ -90,20 +80,15 @@ def _with_own_models(recogniser: Recogniser, database: Database, view: Tables, s
     if not recogniser.names or (settings.method is Method.AUTO and not view.is_tuned()):
         return recogniser
     models, band = list(view.models(tuned=view.is_tuned()).values()), recogniser.common_band
-    fits: Callable[[object], bool] = lambda model: isinstance(model, Mixture) and model.n_features == band.n_features  # noqa: E731
     engine = None if settings.method is Method.AUTO else engine_for(settings)
-    if len(models) != len(recogniser.names) or not all(map(engine.accepts if engine else fits, models)):
+
+    def fits(model: Model) -> bool:
+        return engine.accepts(model) if engine else isinstance(model, Mixture) and model.n_features == band.n_features
+
+    if len(models) != len(recogniser.names) or not all(map(fits, models)):
         raise DatabaseError("its models do not match its settings", database.name)
     if engine:
         return replace(recogniser, own=(settings.front_end, engine.scorer(models)))
     roster, mixtures = recogniser.rosters[band], [model for model in models if isinstance(model, Mixture)]
     tuned = Gallery(roster.gallery.model, replace(roster.gallery.prints, mixture=mixtures.__getitem__))
     return replace(recogniser, rosters={**recogniser.rosters, band: replace(roster, tuned=tuned)})
-
-
-def _say_what_is_needed(database: Database, n_voices: int) -> None:
-    logging.getLogger(__name__).warning(
-        "%s: %d voice(s) are too few to calibrate this embedding model, so it ranks the speakers while the built-in"
-        " evidence turns strangers away. Enrol %d more, or run 'voxfactor calibrate' on other people's audio.",
-        *(database.name, n_voices, FEWEST_VOICES_FOR_A_SCALE - n_voices),
-    )

@@ -1,7 +1,6 @@
 """Fitting a database's thresholds to a user's own recordings of people who are not enrolled."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -9,11 +8,11 @@ import numpy as np
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import Clip, Listener, read_clips
 from voxfactor.embedding.voices import clip_vector
-from voxfactor.errors import DatabaseError, SourceError, VoxfactorError
+from voxfactor.errors import DatabaseError, SourceError
 from voxfactor.features.bands import Band
 from voxfactor.mce.tuning import even_pieces
 from voxfactor.names import name_key
-from voxfactor.progress import OnError
+from voxfactor.progress import OnError, reporting
 from voxfactor.recognition.calibration import Question
 from voxfactor.recognition.decision import Assessment
 from voxfactor.recognition.listening import SAMPLE_RATE, Concluding, SpeechSampler
@@ -42,14 +41,8 @@ def _measured(
         sampler = SpeechSampler(recogniser.front_end, _MOST_CLIP_FRAMES)
         return Concluding(sampler, lambda sample: [*map(measure, even_pieces(sample[0], _PIECE_FRAMES))])
 
-    def results() -> Iterator[Result]:
-        for result in read_clips(clips, SAMPLE_RATE, listener):
-            if isinstance(result, VoxfactorError):
-                on_error(result)
-            else:
-                yield from result
-
-    if len(found := list(results())) < _FEWEST_PIECES:
+    results = reporting(read_clips(clips, SAMPLE_RATE, listener), on_error)
+    if len(found := [each for own in results for each in own or []]) < _FEWEST_PIECES:
         raise SourceError(
             f"calibration needs {_FEWEST_PIECES} stretches of about 3 s, and this audio has {len(found)};"
             " ten minutes from twenty or more people is good"
@@ -78,8 +71,7 @@ def recalibrate(database: Database, recogniser: Recogniser, clips: Sequence[Clip
     if settings.embedding and settings.embedding.digest not in recogniser.reference.familiar:
         scales = _scales(recogniser, clips)
         with tables(database) as view:
-            recogniser = load_recogniser(database, view, settings, scales)
-    recogniser = replace(recogniser, strangers=None)
+            recogniser = load_recogniser(database, view, settings, Strangers({}, scales))
 
     def rates(speech: Array) -> tuple[Array, Array]:
         assessment, n_people = Assessment(recogniser, recogniser.hear(speech)), len(recogniser.names)

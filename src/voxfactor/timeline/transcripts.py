@@ -42,6 +42,8 @@ class Cue:
 def read_transcript(path: str | os.PathLike[str]) -> list[Cue]:
     """The format is known by the content."""
     text = read_text(Path(path)).lstrip()
+    if not text:
+        raise SourceError("the transcript is empty", os.fspath(path))
     try:
         if text.startswith(("{", "[")) and not _TIMING_LINE.search(text):
             cues = list(_whisper(json.loads(text)))
@@ -71,7 +73,7 @@ def _srt(text: str) -> Iterator[Cue]:
     for each in srt.parse(text):
         if each.proprietary and ":" not in each.proprietary:
             raise ValueError(f"cue {each.index} has {each.proprietary!r} after its times")
-        yield Cue(each.start.total_seconds(), each.end.total_seconds(), each.content.strip("\n"), "srt")
+        yield Cue(each.start.total_seconds(), each.end.total_seconds(), each.content.rstrip(), "srt")
 
 
 def _vtt(text: str) -> Iterator[Cue]:
