@@ -100,7 +100,7 @@ def run(report: Report) -> None:
                     f"The same against half of sliding windows' {theirs:.1f}%", 100 * found.error_rate, theirs / 2, "%"
                 )
         for kind in ["cross"] if ENGINES[engine] else targets:
-            talks = conversations(kind, 2)
+            talks = conversations(kind, 2)[: 20 if ENGINES[engine] else None]  # the network is slow
             seconds = sum(
                 end - start - COLLAR for talk in talks for start, end, name in talk.turns if name not in talk.enrolled
             )

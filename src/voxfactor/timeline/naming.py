@@ -12,9 +12,11 @@ from voxfactor.recognition.decision import Assessment
 from voxfactor.recognition.recogniser import Recogniser
 from voxfactor.timeline.voices import Likeness, Voice
 
-_OFFSET_SHARE = 0.85
+# A little more than the whole offset, since the mean is shrunk towards 0.
+_OFFSET_SHARE = 1.1
 _LOOSEST_RATE = 0.5
-# A second voice that is nearest to someone already found passes loosely if it sounds like the first, and else strictly.
+# A second voice that is nearest to someone already found is theirs if it sounds like the first, and else is judged
+# more strictly.
 _LIKE_ENOUGH = 12.0
 _UNLIKE_SHARE = 0.5
 
@@ -63,7 +65,7 @@ def people_of(
         if guess.person not in found:
             wanted = min(false_accept * n_present / (n_present - len(found)), _LOOSEST_RATE)
         elif likeness(voice, [found[guess.person]])[0] > _LIKE_ENOUGH:
-            wanted = _LOOSEST_RATE
+            wanted = 1
         else:
             wanted = _UNLIKE_SHARE * false_accept
         if recogniser.passes(Question.OPEN, guess.rate, wanted if false_accept < _LOOSEST_RATE else false_accept):
