@@ -45,6 +45,14 @@ def handicap(enrolled_frames: Array) -> Array:
     return nats
 
 
+def mixture_trust(clip_frames: int, range_db: float) -> float:
+    """In noise the mixtures fail faster than weights that are linear in the range can follow.
+
+    A short clip's range can be small without any noise.
+    """
+    return min(max((range_db - 18) / 8, 0.0), 1.0) if clip_frames >= 200 else 1.0
+
+
 def crossed(values: Array, given: Array) -> Array:
     """Each of the values, and a constant, times each condition: (..., V), (..., C) -> (..., (V + 1) C)."""
     products = values[..., None] * given[..., None, :]

@@ -12,7 +12,7 @@ from voxfactor.embedding.network import Network, front_end_for
 from voxfactor.features.bands import Band, TwoBands, band_of
 from voxfactor.features.front_end import FrontEnd
 from voxfactor.names import name_key
-from voxfactor.recognition.calibration import RIVALS, Question, conditions, handicap
+from voxfactor.recognition.calibration import RIVALS, Question, conditions, handicap, mixture_trust
 from voxfactor.recognition.engines import Score
 from voxfactor.recognition.gallery import MIXTURE, Gallery, Probe, probe_of
 from voxfactor.recognition.reference import Reference
@@ -121,6 +121,8 @@ class Contest:
         evidence = self._evidence[self._shortlist]
         if roster.tuned:
             evidence[:, MIXTURE] = roster.tuned.mixture_evidence(self._probe, self._shortlist)
+        if not recogniser.network:
+            evidence[:, MIXTURE] *= mixture_trust(self._probe.n_frames, self._probe.range_db)
         self.people = self._people[self._shortlist]
         self.scores = ranking.fused(evidence, self._given[self._shortlist])
         self.scores -= handicap(self._gallery.prints.n_frames[self._shortlist])

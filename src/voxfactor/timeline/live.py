@@ -9,7 +9,7 @@ from voxfactor.arrays import Array
 from voxfactor.audio.decode import Converter, sample_blocks
 from voxfactor.features.bands import PEAK_REACH, Band, levels_db
 from voxfactor.parallel import single_threaded_blas
-from voxfactor.recognition.calibration import Question
+from voxfactor.recognition.calibration import Question, probability
 from voxfactor.recognition.decision import Assessment
 from voxfactor.recognition.gallery import frame_scores
 from voxfactor.recognition.listening import QUIETEST_PEAK, SAMPLE_RATE
@@ -25,14 +25,13 @@ from voxfactor.timeline.cells import (
     cell_scores,
     is_speech,
 )
+from voxfactor.timeline.naming import Offset
 
 _KEPT_CELLS = 30
 _FEWEST_JUDGED_CELLS = 4
 _FEWEST_UNKNOWN_CELLS = 15
 _CELLS_BETWEEN_LOOKS = {True: 10, False: 2}  # by whether the path agrees with the last event
-# A stream is judged again and again, and each look is a chance for a stranger. So a new name must do better than
-# the rate asked for, while the present one stays until it does far worse.
-_NEW_NAME_SHARE = 0.5
+# The present name stays until it does far worse than the rate asked for, or labels would flicker.
 _KEPT_NAME_RATE = 0.5
 
 
@@ -69,7 +68,7 @@ class Stream:
         self._band, self._followed = Band.TELEPHONE, recogniser.members[Band.TELEPHONE][:MOST_FOLLOWED]
         self._n_ticks = self._n_cells = self._since_look = 0
         self._person: int | None = None
-        self._start = -1
+        self._start, self._offset = -1, Offset()
         self._started = self._settled = False
 
     @property
@@ -129,10 +128,9 @@ class Stream:
         self._follow(assessment)
         self._settled = len(run) >= _FEWEST_UNKNOWN_CELLS
         best = int(assessment.people[0])
-        (rate,) = assessment.answer(Question.OPEN, assessment.people[:1])[1]
-        wanted = (
-            max(_KEPT_NAME_RATE, self._false_accept) if best == self._person else _NEW_NAME_SHARE * self._false_accept
-        )
+        self._offset.add(assessment)
+        (odds,), (rate,) = assessment.answer(Question.OPEN, assessment.people[:1], self._offset.value)
+        wanted = max(_KEPT_NAME_RATE, self._false_accept) if best == self._person else self._false_accept
         person = best if recogniser.passes(Question.OPEN, rate, wanted) else None
         if (person is None and not (self._settled and assessment.heard.is_voice)) or (
             self._started and person == self._person
@@ -141,7 +139,7 @@ class Stream:
         self._person, self._started = person, True
         name = None if person is None else recogniser.names[person]
         self._start = max(run[0].index, self._start + 1)
-        return Event(self.seconds, self._start / CELLS_PER_SECOND, name, assessment.match(1).confidence)
+        return Event(self.seconds, self._start / CELLS_PER_SECOND, name, probability(odds))
 
     def _follow(self, assessment: Assessment) -> None:
         """Keep to the band that the stream has, and in a large database to the likeliest speakers."""

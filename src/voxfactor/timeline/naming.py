@@ -14,6 +14,8 @@ from voxfactor.timeline.voices import Likeness, Voice
 
 # A little more than the whole offset, since the mean is shrunk towards 0.
 _OFFSET_SHARE = 1.1
+_FULL_WEIGHT_FRAMES = 300
+_MOST_WEIGHT = 60.0
 _LOOSEST_RATE = 0.5
 # A second voice that is nearest to someone already found is theirs if it sounds like the first, and else is judged
 # more strictly.
@@ -31,17 +33,36 @@ class Guess:
     confidence: float = 0.0
 
 
+class Offset:
+    """A room and its noise move everyone's evidence alike. The rivals of each stretch of speech show by how much."""
+
+    def __init__(self) -> None:
+        self._total: Array | float = 0.0
+        self._weight = 0.0
+
+    def add(self, assessment: Assessment) -> None:
+        if assessment.heard.is_voice and (offset := assessment.offset) is not None:
+            weight = min(assessment.heard.n_frames / _FULL_WEIGHT_FRAMES, 1)
+            kept = min(1.0, _MOST_WEIGHT / (self._weight + weight))  # a stream's room can change
+            self._total, self._weight = kept * (self._total + weight * offset), kept * (self._weight + weight)
+
+    @property
+    def value(self) -> Array | float:
+        return _OFFSET_SHARE * self._total / (1 + self._weight)
+
+
 def guesses_of(recogniser: Recogniser, samples: Sequence[Array]) -> list[Guess]:
-    """A room and its noise move everyone's evidence alike. The voices' rivals show by how much, and it is undone."""
     if not recogniser.present.any():
         return [Guess(recogniser.hear(speech).is_voice) for speech in samples]
-    assessments = list(ordered_map(lambda speech: Assessment(recogniser, recogniser.hear(speech)), samples))
-    offsets = [(each.offset, min(each.heard.n_frames, 300) / 300) for each in assessments if each.heard.is_voice]
-    known = [(offset, weight) for offset, weight in offsets if offset is not None]
-    offset = _OFFSET_SHARE * sum(offset * weight for offset, weight in known) / (1 + sum(weight for _, weight in known))
+    assessments, offset = (
+        list(ordered_map(lambda speech: Assessment(recogniser, recogniser.hear(speech)), samples)),
+        Offset(),
+    )
+    for each in assessments:
+        offset.add(each)
     guesses = []
     for each in assessments:
-        (odds,), (rate,) = each.answer(Question.OPEN, each.people[:1], offset)
+        (odds,), (rate,) = each.answer(Question.OPEN, each.people[:1], offset.value)
         guesses.append(Guess(each.heard.is_voice, int(each.people[0]), float(rate), probability(odds)))
     return guesses
 
