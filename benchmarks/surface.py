@@ -124,7 +124,7 @@ def recordings(report: Report, scratch: Path) -> None:
 
 
 def estimators(report: Report) -> None:
-    frames = np.concatenate([Mfcc().extract(own[0], RATE) for own in list(by_speaker("background/all").values())[:100]])
+    frames = np.concatenate([Mfcc().extract(own[0], RATE) for own in list(by_speaker("background/all").values())[:130]])
     results: dict[str, list[tuple[float, float]]] = {}
     for size in (2000, 20_000, 200_000):
         data, model = frames[:size], FactorMixture(16, 6, max_iter=10, tol=0)
@@ -135,7 +135,7 @@ def estimators(report: Report) -> None:
             "`transform`": lambda model=model, data=data: model.transform(data),
             "`GaussianMixture.fit`": lambda data=data: GaussianMixture(16, max_iter=10, tol=0).fit(data),
             "`SpeakerClassifier.fit`": lambda model=model, data=data: SpeakerClassifier(model).fit(
-                np.split(data, len(data) // 1000), range(len(data) // 1000)
+                np.array_split(data, len(data) // 1000), range(len(data) // 1000)
             ),
         }
         for work, call in calls.items():

@@ -26,8 +26,9 @@ def files(tmp_path_factory):
     for name, voice in (("ada", "cori"), ("bo", "john")):
         shutil.copytree(SAMPLE / "enroll" / voice, folder / "people" / name)
         shutil.copytree(SAMPLE / "test" / voice, folder / "more-people" / name)
-    for voice, number in product(VOICES, (1, 2, 3)):
-        write_audio(folder / "corpus" / voice / f"{number}.wav", at_speed(speech(voice, number, "enroll"), 1.15))
+    for voice, speed, number in product(VOICES, (0.85, 1.15), (1, 2)):
+        samples = at_speed(speech(voice, number, "enroll"), speed)
+        write_audio(folder / "corpus" / f"{voice}-{speed}" / f"{number}.wav", samples)
     write_audio(folder / "strangers" / "a.wav", np.tile(speech("ljspeech"), 35))
     write_audio(folder / "meeting.wav", talk()[0])
     write_audio(folder / "call.mp3", speech("cori"), codec="libmp3lame")
