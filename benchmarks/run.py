@@ -5,7 +5,7 @@ from importlib import import_module
 
 from timing import Report
 
-BENCHMARKS = ("commands", "surface", "crowd", "workers", "front_ends", "placing", "mixtures")
+BENCHMARKS = ("commands", "surface", "crowd", "workers", "front_ends", "estimation", "mixtures")
 
 if __name__ == "__main__":
     report = Report()

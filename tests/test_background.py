@@ -9,7 +9,7 @@ from signals import SAMPLE, VOICES, clip_path, speech, write_audio
 from test_corpora import write_sphere
 from voxfactor import Background, FactorMixture, ModelFileError, SettingsError, Speakers, evaluate
 from voxfactor.recognition.background import BUNDLED
-from voxfactor.training.augment import Hazards, at_speed, in_another_setting
+from voxfactor.training.augment import Augmentation, at_speed, augmented
 
 SMALL = ("--components", "8", "--eigenvoices", "4")
 
@@ -19,7 +19,7 @@ def test_speed_moves_every_frequency_and_settings_keep_the_speech():
     assert np.fft.rfftfreq(len(faster), 1 / 16000)[abs(np.fft.rfft(faster)).argmax()] == pytest.approx(1100, abs=2)
     random, likenesses = np.random.default_rng(0), []
     for _ in range(60):
-        changed = in_another_setting(speech(), random, Hazards())
+        changed = augmented(speech(), random, Augmentation())
         peak = scipy.signal.correlate(changed, speech()).max()
         likenesses.append(peak / np.linalg.norm(changed) / np.linalg.norm(speech()))
     assert 0.3 < min(likenesses) <= max(likenesses) < 0.9999

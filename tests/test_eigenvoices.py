@@ -16,7 +16,7 @@ from voxfactor.eigenvoice import building
 from voxfactor.eigenvoice.building import Population, mles_step, pca
 from voxfactor.eigenvoice.diagnostics import discriminability, mean_distance
 from voxfactor.eigenvoice.discriminative import Episode, episode_loss
-from voxfactor.eigenvoice.placing import coordinates, map_offsets, mled
+from voxfactor.eigenvoice.estimation import estimate_weights, map_offsets, mled
 from voxfactor.eigenvoice.reductions import population_of
 from voxfactor.eigenvoice.scatter import Plda, discriminants
 from voxfactor.eigenvoice.space import Aligner, Eigenspace
@@ -68,7 +68,7 @@ def test_map_offsets_follow_the_relevance_formula():
     frames = draw(space.background, 700) + 1
     shares = responsibilities(space.background, frames)
     expected = (shares.T @ frames + 16 * space.background.means) / (shares.sum(0)[:, None] + 16)
-    assert_allclose(space.background.means + map_offsets(space.aligner.counts(frames))[0], expected)
+    assert_allclose(space.background.means + map_offsets(space.aligner.statistics(frames))[0], expected)
 
 
 @pytest.mark.parametrize("kind", SOME_KINDS)
@@ -81,7 +81,7 @@ def test_mles_never_lowers_the_likelihood(kind):
         ]
         population = Population(space.background, np.array(rows))
         space = mles_step(space, population)
-        (weights,) = population.each_block(lambda counts, space=space: coordinates(space, counts, 0))
+        (weights,) = population.each_block(lambda statistics, space=space: estimate_weights(space, statistics, 0))
         totals.append(sum(log_densities(space.mixture(w), x).sum() for w, x in zip(weights, utterances, strict=True)))
     assert np.diff(totals).min() > -1e-6
     assert totals[-1] > totals[0] + 5
@@ -140,7 +140,7 @@ def test_the_eigenspace_gradient_matches_finite_differences(kind):
     utterances = people(random_space(kind, seed=1), 4, 50)[1]
     trials = [part for x in utterances for part in (x[30:38], x[38:])]
     episode = Episode(
-        space.aligner.counts(*(x[:30] for x in utterances)), space.aligner.counts(*trials), np.arange(8) // 2
+        space.aligner.statistics(*(x[:30] for x in utterances)), space.aligner.statistics(*trials), np.arange(8) // 2
     )
     gradient = episode_loss(space, [episode], loss)[1]
     expected = slopes(lambda voices: episode_loss(replace(space, voices=voices), [episode], loss)[0], space.voices)
@@ -153,7 +153,7 @@ def test_the_episodes_loss_is_that_of_eigengmm_decoding():
     utterances, loss = people(space, 4, 40)[1], Loss(3, 1.0, 2.0)
     enrolled, trials = [x[:30] for x in utterances], [x[30:] for x in utterances]
     scores = EigenvoiceClassifier(space).fit(enrolled, range(4)).decision_function(trials)
-    episode = Episode(space.aligner.counts(*enrolled), space.aligner.counts(*trials), np.arange(4))
+    episode = Episode(space.aligner.statistics(*enrolled), space.aligner.statistics(*trials), np.arange(4))
     assert episode_loss(space, [episode], loss)[0] == pytest.approx(loss(scores, np.arange(4))[0].mean())
 
 

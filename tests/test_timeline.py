@@ -9,9 +9,9 @@ import webvtt
 
 from signals import VOICES, clip_path, music, records, talk, write_audio
 from voxfactor import Clip, SourceError, Speakers, Timeline, Turn, label_cues, read_transcript
+from voxfactor.diarization import cells
+from voxfactor.diarization.transcripts import Cue
 from voxfactor.evaluation.timelines import timeline_errors
-from voxfactor.timeline import cells
-from voxfactor.timeline.transcripts import Cue
 
 SPOKEN = [name for _, _, name in talk()[1]]
 SRT = "7\n00:00:00,500 --> 00:00:02,250\n<i>Tom & Jerry</i>\n{\\an8}42\n\n8\n00:00:03,200 --> 00:00:05,000\n- 1 < 2\n\n"

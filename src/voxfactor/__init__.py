@@ -7,8 +7,13 @@ from voxfactor.release import __version__ as __version__
 
 if TYPE_CHECKING:
     from voxfactor.audio.clips import Clip as Clip
-    from voxfactor.audio.sources import find_clips as find_clips
-    from voxfactor.cluster import workers as workers
+    from voxfactor.corpus.sources import find_clips as find_clips
+    from voxfactor.diarization.live import Event as Event
+    from voxfactor.diarization.transcripts import label_cues as label_cues
+    from voxfactor.diarization.transcripts import read_transcript as read_transcript
+    from voxfactor.diarization.turns import Timeline as Timeline
+    from voxfactor.diarization.turns import Turn as Turn
+    from voxfactor.distributed import workers as workers
     from voxfactor.errors import AudioError as AudioError
     from voxfactor.errors import DatabaseError as DatabaseError
     from voxfactor.errors import ModelFileError as ModelFileError
@@ -32,16 +37,11 @@ if TYPE_CHECKING:
     from voxfactor.recognition.decision import Match as Match
     from voxfactor.recognition.decision import Verdict as Verdict
     from voxfactor.speakers import Speakers as Speakers
-    from voxfactor.timeline.live import Event as Event
-    from voxfactor.timeline.transcripts import label_cues as label_cues
-    from voxfactor.timeline.transcripts import read_transcript as read_transcript
-    from voxfactor.timeline.turns import Timeline as Timeline
-    from voxfactor.timeline.turns import Turn as Turn
 
 _EXPORTS = {
     "audio.clips": "Clip",
-    "audio.sources": "find_clips",
-    "cluster": "workers",
+    "corpus.sources": "find_clips",
+    "distributed": "workers",
     "errors": "AudioError DatabaseError ModelFileError NoSpeechError SettingsError SourceError SpeakerError "
     "VoxfactorError",
     "estimators.classifier": "SpeakerClassifier",
@@ -49,9 +49,9 @@ _EXPORTS = {
     "evaluation.clips": "evaluate",
     "evaluation.pairs": "evaluate_pairs",
     "evaluation.timelines": "evaluate_timeline",
-    "timeline.live": "Event",
-    "timeline.transcripts": "label_cues read_transcript",
-    "timeline.turns": "Timeline Turn",
+    "diarization.live": "Event",
+    "diarization.transcripts": "label_cues read_transcript",
+    "diarization.turns": "Timeline Turn",
     "features.mel_cepstrum": "MelCepstrum",
     "features.mfcc": "Mfcc",
     "recognition.decision": "Candidate Match Verdict",

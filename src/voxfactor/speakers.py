@@ -11,8 +11,10 @@ import numpy as np
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import Clip, clip_blocks
 from voxfactor.audio.decode import Audio
-from voxfactor.audio.sources import Clips, as_clips, find_clips
 from voxfactor.choices import FALSE_ACCEPT
+from voxfactor.corpus.sources import Clips, as_clips, find_clips
+from voxfactor.diarization.live import Stream
+from voxfactor.diarization.turns import Timeline, timeline_of
 from voxfactor.embedding.files import ModelFile
 from voxfactor.errors import DatabaseError, SettingsError, SpeakerError, VoxfactorError
 from voxfactor.features.front_end import FrontEnd
@@ -33,8 +35,6 @@ from voxfactor.store.loading import load_recogniser
 from voxfactor.store.lookalikes import lookalikes
 from voxfactor.store.recalibration import recalibrate
 from voxfactor.store.tables import Speaker, StoredClip, tables
-from voxfactor.timeline.live import Stream
-from voxfactor.timeline.turns import Timeline, timeline_of
 
 Result = TypeVar("Result")
 

@@ -1,1 +1,1 @@
-"""Files, arrays, folders and lists in; mono samples at a known rate out."""
+"""Files and arrays in; mono samples at a known rate out."""

@@ -103,7 +103,7 @@ def enroll(
 
 
 def _within(clips: "Sequence[Clip]", start: str | None, end: str | None) -> "Clip":
-    from voxfactor.audio.lists import seconds_in
+    from voxfactor.corpus.lists import seconds_in
 
     if len(clips) != 1 or clips[0].origin:
         raise SettingsError("--start and --end take a part of one audio file; a list has columns for them")
@@ -135,8 +135,8 @@ def _size(text: str | None, option: str) -> "Size | None":
 
 def _clips(sources: Sequence[str], speaker: str | None, channel: int | None, voice: str | None) -> "list[Clip]":
     from voxfactor import find_clips
-    from voxfactor.audio.corpora import corpus_speaker
-    from voxfactor.audio.turns import TIMELINE_SUFFIXES
+    from voxfactor.corpus.corpora import corpus_speaker
+    from voxfactor.corpus.turns import TIMELINE_SUFFIXES
     from voxfactor.names import clean_name, is_unknown_label
 
     if voice and not all(Path(source).suffix.lower() in TIMELINE_SUFFIXES for source in sources):

@@ -12,7 +12,7 @@ from voxfactor.errors import SettingsError
 
 if TYPE_CHECKING:
     from voxfactor.arrays import Array
-    from voxfactor.timeline.live import Stream
+    from voxfactor.diarization.live import Stream
 
 _CLEAR_LINE = "\r\x1b[K"
 

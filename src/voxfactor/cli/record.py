@@ -19,10 +19,10 @@ def recorded(speaker: str) -> "Clip":
 
     from voxfactor import Clip
     from voxfactor.audio.microphone import microphone_blocks
+    from voxfactor.diarization.cells import CELLS_PER_SECOND, cell_levels, speech_cells
     from voxfactor.features.bands import TwoBands, levels_db
     from voxfactor.recognition.listening import SAMPLE_RATE
     from voxfactor.store.advice import ENOUGH_SECONDS
-    from voxfactor.timeline.cells import CELLS_PER_SECOND, cell_levels, speech_cells
 
     stream, levels, shown = TwoBands().stream(SAMPLE_RATE), np.empty(0), None
     blocks: list[np.ndarray] = []

@@ -14,7 +14,7 @@ from voxfactor.files import check_replaceable
 
 if TYPE_CHECKING:
     from voxfactor import Timeline
-    from voxfactor.timeline.transcripts import Cue
+    from voxfactor.diarization.transcripts import Cue
 
 
 class TimelineFormat(StrEnum):
@@ -42,7 +42,7 @@ def timeline(
 ) -> None:
     """Say who spoke when. Voices that are not enrolled become unknown-1, unknown-2 and so on."""
     from voxfactor import Clip, Speakers, label_cues, read_transcript
-    from voxfactor.timeline import formats
+    from voxfactor.diarization import formats
 
     if transcript and output_format is TimelineFormat.RTTM:
         raise SettingsError("RTTM holds no words; with --transcript, choose table, json, srt or vtt")

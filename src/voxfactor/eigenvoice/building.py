@@ -7,9 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.eigenvoice.placing import coordinates, map_offsets
+from voxfactor.eigenvoice.estimation import estimate_weights, map_offsets
 from voxfactor.eigenvoice.scatter import discriminants
-from voxfactor.eigenvoice.space import Counts, Eigenspace
+from voxfactor.eigenvoice.space import BaumWelch, Eigenspace
 from voxfactor.errors import SettingsError
 from voxfactor.mixture.frames import Spool
 from voxfactor.mixture.model import Mixture
@@ -25,7 +25,7 @@ _LDA_SHRINKAGE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """Rows of counts, all aligned by `background`, so that a component means the same in each supervector."""
+    """Rows of statistics, all aligned by `background`, so that a component means the same in each supervector."""
 
     background: Mixture
     rows: Array | Spool
@@ -40,9 +40,9 @@ class Population:
             np.add.at(totals, speakers[span], self.rows[span])
         return Population(self.background, totals)
 
-    def each_block(self, function: Callable[[Counts], Result]) -> Iterator[Result]:
+    def each_block(self, function: Callable[[BaumWelch], Result]) -> Iterator[Result]:
         def apply(span: slice) -> Result:
-            return function(Counts.from_rows(self.rows[span], self.background.n_components))
+            return function(BaumWelch.from_rows(self.rows[span], self.background.n_components))
 
         return ordered_map(apply, spans(len(self), _BLOCK_ROWS))
 
@@ -54,14 +54,14 @@ class _Supervectors:
         self._population, background = population, population.background
         self._roots = np.sqrt(background.weights)[:, None, None] * np.linalg.cholesky(background.covariance.precisions)
         self._single = self._roots.astype(population.rows.dtype)
-        self._mean = sum(population.each_block(lambda counts: self._whitened(counts).sum(0))) / len(population)
+        self._mean = sum(population.each_block(lambda statistics: self._whitened(statistics).sum(0))) / len(population)
 
-    def _whitened(self, counts: Counts) -> Array:
-        whitened: Array = (map_offsets(counts).swapaxes(0, 1) @ self._single).swapaxes(0, 1)
+    def _whitened(self, statistics: BaumWelch) -> Array:
+        whitened: Array = (map_offsets(statistics).swapaxes(0, 1) @ self._single).swapaxes(0, 1)
         return whitened.reshape(len(whitened), -1)
 
     def each_block(self, function: Callable[[Array], Result]) -> Iterator[Result]:
-        return self._population.each_block(lambda counts: function(self._whitened(counts) - self._mean))
+        return self._population.each_block(lambda statistics: function(self._whitened(statistics) - self._mean))
 
     def principal_axes(self, n_axes: int, seed: int) -> tuple[Array, Array]:
         """Axes (M d, n_axes) and their variances, by subspace iteration, which never holds all the supervectors."""
@@ -115,12 +115,12 @@ def mles_step(space: Eigenspace, population: Population) -> Eigenspace:
     """
     n_components, _, n_voices = space.voices.shape
 
-    def accumulate(counts: Counts) -> tuple[Array, Array, Array]:
-        weights = coordinates(space, counts, 0)
+    def accumulate(statistics: BaumWelch) -> tuple[Array, Array, Array]:
+        weights = estimate_weights(space, statistics, 0)
         products = weights[:, :, None] * weights[:, None, :]
         return (
-            np.tensordot(counts.offsets, weights, (0, 0)),
-            np.tensordot(counts.occupancy, products, (0, 0)),
+            np.tensordot(statistics.offsets, weights, (0, 0)),
+            np.tensordot(statistics.occupancy, products, (0, 0)),
             products.sum(0),
         )
 
@@ -135,6 +135,8 @@ def mles_step(space: Eigenspace, population: Population) -> Eigenspace:
     return Eigenspace(space.background, voices.astype(space.voices.dtype))
 
 
-def all_coordinates(space: Eigenspace, population: Population, prior_strength: float) -> Array:
-    blocks: Iterable[Array] = population.each_block(lambda counts: coordinates(space, counts, prior_strength))
+def all_weights(space: Eigenspace, population: Population, prior_strength: float) -> Array:
+    blocks: Iterable[Array] = population.each_block(
+        lambda statistics: estimate_weights(space, statistics, prior_strength)
+    )
     return np.concatenate(list(blocks))

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.eigenvoice.building import Population, all_coordinates
-from voxfactor.eigenvoice.placing import posterior_precisions
-from voxfactor.eigenvoice.space import Counts, Eigenspace
+from voxfactor.eigenvoice.building import Population, all_weights
+from voxfactor.eigenvoice.estimation import posterior_precisions
+from voxfactor.eigenvoice.space import BaumWelch, Eigenspace
 from voxfactor.errors import SettingsError
 from voxfactor.mce.loss import Loss
 
@@ -30,8 +30,8 @@ _GAMMA_SPREADS = 4.0
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    enrolment: Counts
-    trials: Counts
+    enrolment: BaumWelch
+    trials: BaumWelch
     speakers: Array
 
 
@@ -78,8 +78,10 @@ def _episodes(
             enrolled.append(rows[0])
             tried += list(rows[1:])
             speakers += [index] * (len(rows) - 1)
-        counts = (Counts.from_rows(np.array(part), population.background.n_components) for part in (enrolled, tried))
-        episodes.append(Episode(next(counts), next(counts), np.array(speakers)))
+        statistics = (
+            BaumWelch.from_rows(np.array(part), population.background.n_components) for part in (enrolled, tried)
+        )
+        episodes.append(Episode(next(statistics), next(statistics), np.array(speakers)))
     return episodes
 
 
@@ -128,5 +130,5 @@ def train_voices(start: Eigenspace, population: Population, speakers: Array, see
     if not (n_iterations := int(np.argmin(held_out_losses))):
         return start
     space = space_at(descend(_episodes(population, rows_of, count, random), n_iterations))
-    weights = all_coordinates(space, population.by_speaker(speakers), 0)
+    weights = all_weights(space, population.by_speaker(speakers), 0)
     return Eigenspace(background, space.voices @ np.linalg.cholesky(weights.T @ weights / len(weights)))

@@ -14,14 +14,14 @@ _BLOCK_FRAMES = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Counts:
+class BaumWelch:
     """Of n stretches of speech: occupancy (n, M), and the frames' summed offsets from the mean voice (n, M, d)."""
 
     occupancy: Array
     offsets: Array
 
     @classmethod
-    def from_rows(cls, rows: Array, n_components: int) -> "Counts":
+    def from_rows(cls, rows: Array, n_components: int) -> "BaumWelch":
         sums = rows.reshape(len(rows), n_components, -1)
         return cls(sums[:, :, 0], sums[:, :, 1:])
 
@@ -37,7 +37,7 @@ class Aligner:
         self._centres = (mixture.means if mean_voice is None else mean_voice) - self.basis.origin
 
     def row(self, frames: Array, weights: Array | None = None) -> Array:
-        """One row for `Counts.from_rows`."""
+        """One row for `BaumWelch.from_rows`."""
         dtype, row = np.result_type(frames, self._narrowest), np.zeros(self._centres.size + len(self._centres))
         for block in spans(len(frames), _BLOCK_FRAMES):
             phi = self.basis.expand(frames[block], dtype)
@@ -54,8 +54,8 @@ class Aligner:
         sums[:, 1:] = sums[:, 1:] * self.basis.scale - sums[:, :1] * self._centres
         return sums.ravel()
 
-    def counts(self, *utterances: Array) -> Counts:
-        return Counts.from_rows(np.array([self.row(frames) for frames in utterances]), len(self._centres))
+    def statistics(self, *utterances: Array) -> BaumWelch:
+        return BaumWelch.from_rows(np.array([self.row(frames) for frames in utterances]), len(self._centres))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,9 +103,9 @@ class Eigenspace:
         indices, _, entries = triangle(self.n_voices)
         return self.grams.reshape(len(self.grams), -1).take(indices, axis=1), entries
 
-    def normal_equations(self, counts: Counts) -> tuple[Array, Array]:
+    def normal_equations(self, statistics: BaumWelch) -> tuple[Array, Array]:
         """A, (n, K, K), and b, (n, K): with the posteriors held, the log likelihood is b'w - w'Aw/2 and a constant."""
-        occupancy, offsets = (part.astype(self.voices.dtype) for part in (counts.occupancy, counts.offsets))
+        occupancy, offsets = (part.astype(self.voices.dtype) for part in (statistics.occupancy, statistics.offsets))
         halves, entries = self._packed_grams
         return (occupancy @ halves).take(entries, axis=1), np.tensordot(offsets, self.weighted_voices, 2)
 

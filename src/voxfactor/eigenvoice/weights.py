@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.eigenvoice.space import Aligner, Counts, Eigenspace
+from voxfactor.eigenvoice.space import Aligner, BaumWelch, Eigenspace
 from voxfactor.mce.gpd import Push, Tokens
 from voxfactor.mce.loss import Loss
 from voxfactor.mixture.model import Mixture
@@ -56,7 +56,7 @@ def batch_loss(space: Eigenspace, weights: Array, tokens: Tokens, loss: Loss) ->
         if len(moving := np.flatnonzero(derivatives[:, speaker])):
             frames = np.concatenate([tokens.frames[index] for index in moving.tolist()])
             shares = np.repeat(derivatives[moving, speaker] / lengths[moving], lengths[moving])
-            first = Counts.from_rows(Aligner(mixture).row(frames, shares)[None], mixture.n_components).offsets[0]
+            first = BaumWelch.from_rows(Aligner(mixture).row(frames, shares)[None], mixture.n_components).offsets[0]
             gradients[speaker] = space.weight_gradient(first)
     return float(losses.mean()), gradients / len(losses)
 

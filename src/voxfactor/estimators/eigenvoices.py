@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from voxfactor.arrays import Array
 from voxfactor.choices import Reduction
-from voxfactor.eigenvoice.placing import map_offsets, mled
+from voxfactor.eigenvoice.estimation import map_offsets, mled
 from voxfactor.eigenvoice.reductions import build_space, population_of, segments
 from voxfactor.eigenvoice.space import Eigenspace
 from voxfactor.eigenvoice.weights import Weights, minimise_in_batch
@@ -129,7 +129,7 @@ class EigenvoiceClassifier(UtteranceClassifier):
             weights = self._placed(joined)
             self.weights_ = self._tuned(weights, speech) if self.mce and len(speech) > 1 else weights
         if self.decoder == "map":
-            offsets = map_offsets(self.space.aligner.counts(*joined))
+            offsets = map_offsets(self.space.aligner.statistics(*joined))
             self._scorer = Scorer([self.space.adapted(each) for each in offsets])
         else:
             self._scorer = Scorer([self.space.mixture(each) for each in self.weights_])

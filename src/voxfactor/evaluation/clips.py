@@ -10,8 +10,8 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import Clip
-from voxfactor.audio.sources import Clips, as_clips, split_named
 from voxfactor.choices import FALSE_ACCEPT
+from voxfactor.corpus.sources import Clips, as_clips, split_named
 from voxfactor.errors import SourceError, VoxfactorError
 from voxfactor.evaluation.detection import Detection, calibration_error, detection
 from voxfactor.evaluation.intervals import error_interval

@@ -11,7 +11,7 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import Clip, Listener, read_clips
-from voxfactor.audio.lists import read_text
+from voxfactor.corpus.lists import read_text
 from voxfactor.embedding.network import front_end_for
 from voxfactor.errors import SourceError
 from voxfactor.evaluation.detection import Detection, detection

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from voxfactor.diarization.turns import Timeline
 from voxfactor.files import replacing
 from voxfactor.text import without_controls
-from voxfactor.timeline.turns import Timeline
 
 PICTURE_MARK = "Software\0voxfactor"
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from voxfactor.audio.clips import Clip
 from voxfactor.audio.decode import Audio, describe
-from voxfactor.audio.lists import read_text
 from voxfactor.choices import FALSE_ACCEPT
+from voxfactor.corpus.lists import read_text
+from voxfactor.diarization.formats import rttm_field
+from voxfactor.diarization.turns import Turn
 from voxfactor.errors import SourceError
 from voxfactor.names import name_key
 from voxfactor.speakers import Speakers
-from voxfactor.timeline.formats import rttm_field
-from voxfactor.timeline.turns import Turn
 
 # A start, an end, and a name or None for a stranger.
 Span = tuple[float, float, str | None]

@@ -12,7 +12,7 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import Clip, read_clips
-from voxfactor.audio.sources import split_named
+from voxfactor.corpus.sources import split_named
 from voxfactor.errors import SourceError, VoxfactorError
 from voxfactor.experiments.cache import Cache
 from voxfactor.features.front_end import FrontEnd

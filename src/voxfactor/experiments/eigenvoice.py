@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from voxfactor.audio.clips import Clip
-from voxfactor.audio.sources import find_clips
+from voxfactor.corpus.sources import find_clips
 from voxfactor.eigenvoice.space import Eigenspace
 from voxfactor.errors import SettingsError, SourceError
 from voxfactor.estimators.eigenvoices import EigenvoiceClassifier, Eigenvoices

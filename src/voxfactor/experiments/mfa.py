@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from voxfactor.audio.sources import find_clips
+from voxfactor.corpus.sources import find_clips
 from voxfactor.evaluation.pages import Page, gain_text, percent_range, rounded, write_csv
 from voxfactor.experiments import corpus
 from voxfactor.experiments.cache import Cache

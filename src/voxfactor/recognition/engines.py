@@ -7,7 +7,7 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.choices import Method
-from voxfactor.eigenvoice.placing import coordinates, map_offsets, mled
+from voxfactor.eigenvoice.estimation import estimate_weights, map_offsets, mled
 from voxfactor.eigenvoice.weights import Weights
 from voxfactor.mce.mixtures import tune_mixtures
 from voxfactor.mce.tuning import Options, Speech, Tuning, tune
@@ -110,7 +110,7 @@ class _AdaptedMeans(_EigenGmm):
 
     def fit(self, frames: Array) -> Array:
         with single_threaded_blas():
-            offsets: Array = map_offsets(self._space.aligner.counts(frames))[0]
+            offsets: Array = map_offsets(self._space.aligner.statistics(frames))[0]
         return offsets
 
     def scorer(self, models: Sequence[Array]) -> Score:
@@ -124,7 +124,7 @@ class _EigenDistance(_EigenGmm):
         enrolled = self._plda.project(np.array(models))
 
         def score(speech: Array) -> Array:
-            point = self._plda.project(coordinates(self._space, self._space.aligner.counts(speech), 1))
+            point = self._plda.project(estimate_weights(self._space, self._space.aligner.statistics(speech), 1))
             scores: Array = self._plda.scores(enrolled, point)[0]
             return scores
 

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.eigenvoice.placing import coordinates
+from voxfactor.eigenvoice.estimation import estimate_weights
 from voxfactor.eigenvoice.scatter import Plda
-from voxfactor.eigenvoice.space import Counts, Eigenspace
+from voxfactor.eigenvoice.space import BaumWelch, Eigenspace
 from voxfactor.embedding.network import Network
 from voxfactor.embedding.voices import voice_vectors
 from voxfactor.features.bands import Band, band_of
@@ -66,9 +66,9 @@ class BandModel:
         return fit(frames, recipe, background=self.prior).mixture
 
     def point(self, row: Array) -> Array:
-        """Where the speech that gave one row of counts lies."""
-        counts = Counts.from_rows(row[None], self.space.background.n_components)
-        point: Array = self.plda.project(coordinates(self.space, counts, PLACING_PRIOR))[0].astype(np.float32)
+        """Where the speech that gave one row of statistics lies."""
+        statistics = BaumWelch.from_rows(row[None], self.space.background.n_components)
+        point: Array = self.plda.project(estimate_weights(self.space, statistics, PLACING_PRIOR))[0].astype(np.float32)
         return point
 
     def coefficients(self, mixture: Mixture) -> Array:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from voxfactor.audio.lists import LIST_SUFFIXES
-from voxfactor.audio.sources import AUDIO_SUFFIXES
+from voxfactor.corpus.lists import LIST_SUFFIXES
+from voxfactor.corpus.sources import AUDIO_SUFFIXES
 from voxfactor.errors import DatabaseError, system_cause
 
 FORMAT_VERSION = 2

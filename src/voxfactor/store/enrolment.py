@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 
 from voxfactor.audio.clips import Clip, read_clips
-from voxfactor.audio.sources import split_named
+from voxfactor.corpus.sources import split_named
 from voxfactor.errors import AudioError, DatabaseError, VoxfactorError
 from voxfactor.names import name_key
 from voxfactor.parallel import ordered_map

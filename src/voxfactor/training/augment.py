@@ -15,7 +15,7 @@ _CODECS = (("libopus", "ogg", 16000, 12000), ("aac", "adts", 16000, 24000), ("li
 
 
 @dataclass(frozen=True)
-class Hazards:
+class Augmentation:
     """The chance of each change, the range of signal-to-noise ratios, and a typical microphone's unevenness."""
 
     reverberation: float = 0.4
@@ -31,10 +31,12 @@ def at_speed(samples: Array, speed: float) -> Array:
     return np.concatenate(list(read_blocks(samples, SAMPLE_RATE, round(SAMPLE_RATE * speed))))
 
 
-def in_another_setting(samples: Array, random: np.random.Generator, hazards: Hazards) -> Array:
+def augmented(samples: Array, random: np.random.Generator, augmentation: Augmentation) -> Array:
     """The same speech through a random microphone, and perhaps a room, noise, a telephone line or a codec."""
     chosen = {
-        name for name in ("reverberation", "noise", "telephone", "codec") if random.random() < getattr(hazards, name)
+        name
+        for name in ("reverberation", "noise", "telephone", "codec")
+        if random.random() < getattr(augmentation, name)
     }
     size = -(-(len(samples) + SAMPLE_RATE) // 2**15) * 2**15  # room for the echo, at a length that is quick
     hertz = np.fft.rfftfreq(size, 1 / SAMPLE_RATE)
@@ -45,9 +47,9 @@ def in_another_setting(samples: Array, random: np.random.Generator, hazards: Haz
         colour = _response(hertz, 6.0, random) * (1 + hertz / 100) ** -random.uniform(0, 1)
         noise = random.standard_normal(2 * len(hertz), np.float32).view(np.complex64) * colour.astype(np.float32)
         spectrum += noise * (
-            np.linalg.norm(spectrum) / np.linalg.norm(noise) * 10 ** (-random.uniform(*hazards.noise_db) / 20)
+            np.linalg.norm(spectrum) / np.linalg.norm(noise) * 10 ** (-random.uniform(*augmentation.noise_db) / 20)
         )
-    spectrum *= _response(hertz, hazards.equaliser_db * random.uniform(0.3, 1.5), random)
+    spectrum *= _response(hertz, augmentation.equaliser_db * random.uniform(0.3, 1.5), random)
     if "telephone" in chosen:
         spectrum *= 1 / (1 + (250 / np.maximum(hertz, 1)) ** 6) / (1 + (hertz / 3600) ** 30)
     changed = np.fft.irfft(spectrum, size, norm="ortho")[: len(samples)]

@@ -12,9 +12,9 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import Clip, read_clips
-from voxfactor.audio.sources import split_named
 from voxfactor.choices import Method, Reduction
-from voxfactor.eigenvoice.building import all_coordinates
+from voxfactor.corpus.sources import split_named
+from voxfactor.eigenvoice.building import all_weights
 from voxfactor.eigenvoice.reductions import build_space, population_of, segments
 from voxfactor.eigenvoice.scatter import Plda
 from voxfactor.errors import NoSpeechError, SettingsError, SourceError, VoxfactorError
@@ -28,7 +28,7 @@ from voxfactor.progress import OnError, Progress, log_error, silent
 from voxfactor.recognition.background import Background, as_stored
 from voxfactor.recognition.listening import SAMPLE_RATE, SpeechCollector
 from voxfactor.recognition.settings import kind_of
-from voxfactor.training.augment import Hazards, at_speed, in_another_setting
+from voxfactor.training.augment import Augmentation, at_speed, augmented
 
 _PIECE_SAMPLES = 30 * SAMPLE_RATE
 _POOLED_FRAMES = 400_000
@@ -50,7 +50,7 @@ class Plan:
     speeds: tuple[float, ...] = (1.0, 0.9, 1.1)
     n_settings: int = 3
     seed: int = 0
-    hazards: Hazards = field(default_factory=Hazards, repr=False)
+    augmentation: Augmentation = field(default_factory=Augmentation, repr=False)
 
     def __post_init__(self) -> None:
         kind_of(self.method, 1)  # refuses what is no kind of mixture, before the long work
@@ -98,7 +98,7 @@ class _Augmenter:
         for index, speed in enumerate(self._plan.speeds):
             voice = at_speed(samples, speed)
             for setting in range(self._plan.n_settings):
-                speech = self._speech(in_another_setting(voice, random, self._plan.hazards) if setting else voice)
+                speech = self._speech(augmented(voice, random, self._plan.augmentation) if setting else voice)
                 self._segments += [(index, part) for part in segments(speech) if len(part)]
 
     def _speech(self, samples: Array) -> Array:
@@ -168,6 +168,6 @@ def train_background(
         advance(1)
         space = as_stored(build_space(population, speech.voices, n_voices, plan.reduction, plan.seed))
         advance(1)
-        plda = Plda.fit(all_coordinates(space, population, 1), speech.voices)
+        plda = Plda.fit(all_weights(space, population, 1), speech.voices)
     provenance = {"speakers": speech.n_speakers, "seconds": round(speech.seconds), "plan": repr(plan)}
     return Background.of(plan.front_end, space, plda, provenance)

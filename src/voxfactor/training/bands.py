@@ -8,16 +8,16 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.choices import Method
-from voxfactor.eigenvoice.building import Population, all_coordinates, pca
+from voxfactor.eigenvoice.building import Population, all_weights, pca
 from voxfactor.eigenvoice.reductions import population_of
 from voxfactor.eigenvoice.scatter import Plda
 from voxfactor.features.bands import Band, TwoBands
 from voxfactor.recognition.background import as_stored
 from voxfactor.recognition.voiceprints import PLACING_PRIOR, BandModel
-from voxfactor.training.augment import Hazards
+from voxfactor.training.augment import Augmentation
 from voxfactor.training.background import Plan, Segments, pooled_mixture
 
-PLAN = Plan(TwoBands(), hazards=Hazards(telephone=0, noise_db=(5, 40)))
+PLAN = Plan(TwoBands(), augmentation=Augmentation(telephone=0, noise_db=(5, 40)))
 
 _PRIOR_COMPONENTS = 16
 _PRIOR_FACTORS = {Band.WIDE: 20, Band.TELEPHONE: 16}
@@ -47,6 +47,6 @@ def band_models(clean: Segments, speech: Segments, band: Band, left_out: Sequenc
         seen = ~np.isin(speech.speakers, speakers)
         population = Population(aligning, rows[seen])
         space = as_stored(pca(population, min(_VOICES[band], int(seen.sum()) - 1)))
-        plda = Plda.fit(all_coordinates(space, population, PLACING_PRIOR), speech.voices[seen])
+        plda = Plda.fit(all_weights(space, population, PLACING_PRIOR), speech.voices[seen])
         models.append(BandModel(band, prior, space, plda))
     return models

@@ -7,7 +7,7 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import Clip, clip_blocks
-from voxfactor.audio.sources import split_named
+from voxfactor.corpus.sources import split_named
 from voxfactor.embedding.network import Network
 from voxfactor.features.bands import Band
 from voxfactor.progress import log_error, silent

@@ -13,7 +13,7 @@ from voxfactor.parallel import ordered_map
 from voxfactor.recognition.gallery import EMBEDDING, MIXTURE, Gallery, Prints, probe_of
 from voxfactor.recognition.listening import SAMPLE_RATE
 from voxfactor.recognition.voiceprints import BandModel, Voiceprint
-from voxfactor.training.augment import Hazards, at_speed, equalised, in_another_setting
+from voxfactor.training.augment import Augmentation, at_speed, augmented, equalised
 
 _ENROLMENT_SECONDS = (4.0, 24.0)
 _MOST_ENROLLED_SHARE = 0.75
@@ -22,9 +22,9 @@ _FEWEST_FRAMES = 20
 # A voice is not quite the same on another day, and the corpus has few speakers on two.
 _DRIFT = 0.025
 
-_MILD = Hazards(reverberation=0.2, noise=0.3, telephone=0, codec=0, noise_db=(25, 45), equaliser_db=2.0)
-_HARSH = Hazards(reverberation=0.5, noise=0.8, telephone=0, codec=0.05, noise_db=(5, 25))
-_SHARED = Hazards(reverberation=0, noise=1, telephone=0, codec=0, noise_db=(30, 40))
+_MILD = Augmentation(reverberation=0.2, noise=0.3, telephone=0, codec=0, noise_db=(25, 45), equaliser_db=2.0)
+_HARSH = Augmentation(reverberation=0.5, noise=0.8, telephone=0, codec=0.05, noise_db=(5, 25))
+_SHARED = Augmentation(reverberation=0, noise=1, telephone=0, codec=0, noise_db=(30, 40))
 
 
 class Scene(IntEnum):
@@ -57,12 +57,12 @@ class Rehearsal:
 def _staged(samples: Array, scene: Scene, random: np.random.Generator, shared_seed: int) -> tuple[Array, Array]:
     """A speaker's enrolment, and other speech of theirs as the scene has it."""
     if scene is Scene.SHARED_MICROPHONE:
-        samples = in_another_setting(equalised(samples), np.random.default_rng(shared_seed), _SHARED)
+        samples = augmented(equalised(samples), np.random.default_rng(shared_seed), _SHARED)
     cut = int(min(SAMPLE_RATE * random.uniform(*_ENROLMENT_SECONDS), _MOST_ENROLLED_SHARE * len(samples)))
     enrolment, rest = samples[:cut], samples[cut:]
     if scene in (Scene.ANOTHER_DAY, Scene.NOISY_ROOM):
         rest = at_speed(rest, round(1 + random.uniform(-_DRIFT, _DRIFT), 3))
-        rest = in_another_setting(rest, random, _MILD if scene is Scene.ANOTHER_DAY else _HARSH)
+        rest = augmented(rest, random, _MILD if scene is Scene.ANOTHER_DAY else _HARSH)
     return enrolment, rest
 
 

@@ -7,15 +7,8 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.audio.decode import Converter, sample_blocks
-from voxfactor.features.bands import PEAK_REACH, Band, levels_db
-from voxfactor.parallel import single_threaded_blas
-from voxfactor.recognition.calibration import Question, probability
-from voxfactor.recognition.decision import Assessment
-from voxfactor.recognition.gallery import frame_scores
-from voxfactor.recognition.listening import QUIETEST_PEAK, SAMPLE_RATE
-from voxfactor.recognition.recogniser import Recogniser
-from voxfactor.timeline.blocks import CELL_SAMPLES, MOST_FOLLOWED
-from voxfactor.timeline.cells import (
+from voxfactor.diarization.blocks import CELL_SAMPLES, MOST_FOLLOWED
+from voxfactor.diarization.cells import (
     CELL_FRAMES,
     CELLS_PER_SECOND,
     CONTEXT_CELLS,
@@ -25,7 +18,14 @@ from voxfactor.timeline.cells import (
     cell_scores,
     is_speech,
 )
-from voxfactor.timeline.naming import Offset
+from voxfactor.diarization.naming import Offset
+from voxfactor.features.bands import PEAK_REACH, Band, levels_db
+from voxfactor.parallel import single_threaded_blas
+from voxfactor.recognition.calibration import Question, probability
+from voxfactor.recognition.decision import Assessment
+from voxfactor.recognition.gallery import frame_scores
+from voxfactor.recognition.listening import QUIETEST_PEAK, SAMPLE_RATE
+from voxfactor.recognition.recogniser import Recogniser
 
 _KEPT_CELLS = 30
 _FEWEST_JUDGED_CELLS = 4

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxfactor.arrays import Array
+from voxfactor.diarization.voices import Likeness, Voice
 from voxfactor.parallel import ordered_map
 from voxfactor.recognition.calibration import Question, probability
 from voxfactor.recognition.decision import Assessment
 from voxfactor.recognition.recogniser import Recogniser
-from voxfactor.timeline.voices import Likeness, Voice
 
 # A little more than the whole offset, since the mean is shrunk towards 0.
 _OFFSET_SHARE = 1.1

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import srt
 
+from voxfactor.diarization.transcripts import Cue
+from voxfactor.diarization.turns import Timeline
 from voxfactor.text import without_controls
-from voxfactor.timeline.transcripts import Cue
-from voxfactor.timeline.turns import Timeline
 
 # SRT has no escapes, so what would start a tag in a name becomes its full-width twin.
 _SRT_TWINS = {ord(mark): ord(mark) + 0xFEE0 for mark in "<>{}\\"}

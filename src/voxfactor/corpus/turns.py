@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from voxfactor.audio.clips import Clip
-from voxfactor.audio.lists import read_text
+from voxfactor.corpus.lists import read_text
 from voxfactor.errors import SourceError
 from voxfactor.names import is_unknown_label
 

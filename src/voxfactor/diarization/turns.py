@@ -7,16 +7,16 @@ from itertools import chain, count
 import numpy as np
 
 from voxfactor.arrays import Array
+from voxfactor.diarization.blocks import ONE_VOICE_ABOVE, Block, Parted, Parter, block_speech, blocks_of
+from voxfactor.diarization.cells import CELLS_PER_SECOND
+from voxfactor.diarization.naming import guesses_of, people_of
+from voxfactor.diarization.voices import Likeness, Voice, merged
 from voxfactor.features.bands import Band, band_of
 from voxfactor.names import name_key, unknown_label
 from voxfactor.parallel import ordered_map, single_threaded_blas
 from voxfactor.progress import Advance
 from voxfactor.recognition.listening import SAMPLE_RATE, Sample
 from voxfactor.recognition.recogniser import Recogniser
-from voxfactor.timeline.blocks import ONE_VOICE_ABOVE, Block, Parted, Parter, block_speech, blocks_of
-from voxfactor.timeline.cells import CELLS_PER_SECOND
-from voxfactor.timeline.naming import guesses_of, people_of
-from voxfactor.timeline.voices import Likeness, Voice, merged
 
 _MOST_VOICES = 48
 _SAMPLE_FRAMES = 3000

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 from voxfactor.audio.clips import Clip
-from voxfactor.audio.corpora import corpus_speaker, without_converted_copies
-from voxfactor.audio.kaldi import read_kaldi
-from voxfactor.audio.lists import LIST_SUFFIXES, read_list
-from voxfactor.audio.turns import TIMELINE_SUFFIXES, read_turns
+from voxfactor.corpus.corpora import corpus_speaker, without_converted_copies
+from voxfactor.corpus.kaldi import read_kaldi
+from voxfactor.corpus.lists import LIST_SUFFIXES, read_list
+from voxfactor.corpus.turns import TIMELINE_SUFFIXES, read_turns
 from voxfactor.errors import SourceError, SpeakerError, VoxfactorError, system_cause
 from voxfactor.names import clean_name
 

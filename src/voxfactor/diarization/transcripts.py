@@ -13,9 +13,9 @@ import numpy as np
 import srt
 import webvtt
 
-from voxfactor.audio.lists import read_text
+from voxfactor.corpus.lists import read_text
+from voxfactor.diarization.turns import Timeline
 from voxfactor.errors import SourceError
-from voxfactor.timeline.turns import Timeline
 
 # A cue is mixed if a second voice has this much of it. Less is the usual looseness of a cue's times.
 _MIXED_SECONDS = 0.5

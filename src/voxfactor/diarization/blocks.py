@@ -7,13 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.embedding.voices import clip_vector
-from voxfactor.features.bands import Band, levels_db
-from voxfactor.features.speech import Frames
-from voxfactor.recognition.gallery import frame_scores
-from voxfactor.recognition.listening import QUIETEST_PEAK, SAMPLE_RATE
-from voxfactor.recognition.recogniser import Recogniser
-from voxfactor.timeline.cells import (
+from voxfactor.diarization.cells import (
     CELL_FRAMES,
     CELLS_PER_SECOND,
     FRAME_STEP,
@@ -24,7 +18,13 @@ from voxfactor.timeline.cells import (
     cell_scores,
     speech_cells,
 )
-from voxfactor.timeline.voices import Likeness, Voice, merged
+from voxfactor.diarization.voices import Likeness, Voice, merged
+from voxfactor.embedding.voices import clip_vector
+from voxfactor.features.bands import Band, levels_db
+from voxfactor.features.speech import Frames
+from voxfactor.recognition.gallery import frame_scores
+from voxfactor.recognition.listening import QUIETEST_PEAK, SAMPLE_RATE
+from voxfactor.recognition.recogniser import Recogniser
 
 CELL_SAMPLES = SAMPLE_RATE // CELLS_PER_SECOND
 MOST_FOLLOWED = 16

@@ -1,0 +1,1 @@
+"""Folders, lists and the usual corpora as clips."""
