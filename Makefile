@@ -3,7 +3,7 @@ PYTHON ?= python3
 SHARED = $(or $(VOXFACTOR_SHARED),../shared)
 BENCH = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python
 
-.PHONY: demo test lint oracles bench bench-accuracy bench-paper background reference lock
+.PHONY: demo test lint oracles bench bench-accuracy bench-paper background lock
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/voxfactor demo
@@ -32,13 +32,10 @@ bench-paper: .venv/ready
 	.venv/bin/python benchmarks/mfa_paper.py
 	.venv/bin/python benchmarks/eigenvoice_paper.py
 
-# These two retrain the models that ship in the package.
-reference: .venv/ready
-	.venv/bin/python scripts/make_reference.py $(SHARED)/speech/background/all.csv $(SHARED)/models/campplus.onnx
-
+# Retrains the model that ships in the package.
 background: .venv/ready
 	.venv/bin/voxfactor background train $(SHARED)/speech/background/all.csv \
-		--seed 0 --out src/voxfactor/models/background.npz
+		--embedding $(SHARED)/models/campplus.onnx --out src/voxfactor/models/background.npz
 
 lock: .venv/ready
 	.venv/bin/pip install --quiet uv

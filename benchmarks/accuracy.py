@@ -7,6 +7,7 @@ The error on the other speakers is in brackets. With a method's name, only its c
 import sys
 import tempfile
 from functools import cache
+from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
@@ -16,11 +17,11 @@ from speech import RATE, by_speaker, decoded
 from teams import ENGINES, enrolled, only
 from timing import SPEECH, Report
 from voxfactor import Match, Speakers
+from voxfactor.backends.network import Network
 from voxfactor.evaluation.detection import calibration_error
 from voxfactor.evaluation.intervals import compare
-from voxfactor.parallel import ordered_map
-from voxfactor.recognition.decision import Assessment
-from voxfactor.recognition.recogniser import Heard
+from voxfactor.parallel import batched, ordered_map
+from voxfactor.recognition.calibration import Question, probability
 
 LIBRI = "librispeech/enroll-21s"
 LISTS = [
@@ -38,19 +39,41 @@ PEERS = {
 SIZES, RATES, N_DRAWS, MOST_STRANGERS = (1, 3, 10, 36), (0.05, 0.01), 20, 250
 
 
+def closed_set_matches(database: Path, trials: str) -> list[Match]:
+    """Through the public interface. A refused clip gets no name."""
+    with Speakers.open(database) as team:
+        found = team.identify_clips(SPEECH / f"{trials}.csv", closed_set=True)
+        return [each if isinstance(each, Match) else Match("", 0, 0, ()) for each in found]
+
+
+def embed_each_clip_once() -> None:
+    """The open-set draws set the same clips against many databases."""
+    embed, known = Network.embed, {}
+
+    def remembered(network: Network, fbank: np.ndarray, kept: slice) -> np.ndarray:
+        if (key := (hash(fbank.tobytes()), kept.start)) not in known:
+            known[key] = embed(network, fbank, kept)
+        return known[key]
+
+    Network.embed = remembered
+
+
 @cache
-def heard(engine: str, trials: str) -> list[Heard]:
-    """Each clip is analysed once, however many databases it meets."""
+def features(engine: str, trials: str) -> list[np.ndarray]:
     with Speakers.open(enrolled(LIBRI, ENGINES[engine])) as team:
-        recogniser = team.recogniser()
-    return [recogniser.hear(recogniser.front_end.extract(samples, RATE)) for samples in decoded(trials)[1]]
+        return [team.settings.filterbanks.extract(samples, RATE) for samples in decoded(trials)[1]]
 
 
-def matches(team: Speakers, clips: list[Heard], rates: tuple[float | None, ...]) -> list[list[Match]]:
-    """For each rate, each clip's match."""
+def open_set_answers(team: Speakers, clips: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each clip's best candidate, their confidence, and the false-accept rate from which they are named."""
     recogniser = team.recogniser()
-    found = ordered_map(lambda clip: [*map(Assessment(recogniser, clip).match, rates)], clips)
-    return [list(column) for column in zip(*found, strict=True)]
+
+    def answers(batch: list[np.ndarray]) -> np.ndarray:
+        trials = recogniser.score(batch)
+        return np.hstack([best := trials.best(1)[0], *trials.calibrated(Question.OPEN, best)])
+
+    best, odds, rates = np.vstack(list(ordered_map(answers, batched(clips, 16)))).T
+    return np.array(recogniser.names)[best.astype(int)], np.array([*map(probability, odds)]), rates
 
 
 @cache
@@ -92,8 +115,7 @@ def closed_set() -> Report:
         for peer in PEERS:
             wrong[peer].append(names[peer_scores(peer, enrolment, trials).argmax(1)] != truths)
         for engine, embedding in ENGINES.items():
-            with Speakers.open(enrolled(enrolment, embedding)) as team:
-                (found,) = matches(team, heard(engine, trials), (None,))
+            found = closed_set_matches(enrolled(enrolment, embedding), trials)
             wrong[engine].append(np.array([match.speaker for match in found]) != truths)
             gaps[engine].append(calibration_error(np.array([match.confidence for match in found]), ~wrong[engine][-1]))
     means, report = print_errors(wrong), Report()
@@ -130,7 +152,7 @@ def hindsight(trials: str) -> float:
 
 
 def open_set(report: Report, engine: str, enrolment: str, trials: str, least: float | None) -> None:
-    truths, clips = decoded(trials)[0], heard(engine, trials)
+    truths, clips = decoded(trials)[0], features(engine, trials)
     named, right, stated = {}, [], []
     for size in SIZES:
         shares = []
@@ -143,14 +165,11 @@ def open_set(report: Report, engine: str, enrolment: str, trials: str, least: fl
                 tempfile.TemporaryDirectory() as scratch,
                 only(enrolled(enrolment, ENGINES[engine]), members, scratch) as team,
             ):
-                found = matches(team, [clips[index] for index in chosen], RATES)
-            answers = np.array([[match.speaker or "" for match in own] for own in found])
-            shares.append((answers[:, ~known[chosen]] != "").mean(1))
+                best, confidences, rates = open_set_answers(team, [clips[index] for index in chosen])
+            shares.append([(rates[~known[chosen]] <= rate).mean() for rate in RATES])
             if size == SIZES[-1]:
-                right.append((answers[0] == truths[chosen])[known[chosen]].mean())
-                stated += [
-                    (m.confidence, m.candidates[0].speaker == t) for m, t in zip(found[0], truths[chosen], strict=True)
-                ]
+                right.append(((best == truths[chosen]) & (rates <= RATES[0]))[known[chosen]].mean())
+                stated += zip(confidences, best == truths[chosen], strict=True)
         named[size] = 100 * np.mean(shares, axis=0)
     for index, rate in enumerate(RATES):
         each = ", ".join(f"{named[size][index]:.1f}" for size in SIZES)
@@ -164,14 +183,14 @@ def open_set(report: Report, engine: str, enrolment: str, trials: str, least: fl
 def one_method(method: str) -> None:
     wrong = []
     for enrolment, trials in LISTS:
-        with Speakers.open(enrolled(enrolment, method=method)) as team:
-            found = team.identify_clips(SPEECH / f"{trials}.csv", closed_set=True)
-            wrong.append(np.array([getattr(match, "speaker", "") for match in found]) != decoded(trials)[0])
+        found = closed_set_matches(enrolled(enrolment, method=method), trials)
+        wrong.append(np.array([match.speaker for match in found]) != decoded(trials)[0])
     print_errors({method: wrong})
 
 
 def main() -> bool:
     report = closed_set()
+    embed_each_clip_once()
     for engine in ENGINES:
         for trials, least in (("librispeech/same-3s", 92), ("librispeech/cross-3s", 75)):
             open_set(report, engine, LIBRI, trials, hindsight(trials) if ENGINES[engine] else least)

@@ -16,14 +16,14 @@ from speech import RATE, by_speaker, decoded, wav
 from teams import cached_path, enrolled, only
 from timing import Report, best_seconds, voxfactor
 from voxfactor import Clip, Speakers
-from voxfactor.parallel import ordered_map
-from voxfactor.recognition.decision import Assessment
+from voxfactor.backends import mfa
+from voxfactor.enrolment import loading
 from voxfactor.training.augment import Augmentation, at_speed, augmented
 
 LIBRI = "librispeech/enroll-21s"
 N_SPEAKERS = 10_000
 N_COMPARED = 200
-FILTER_ONLY = Augmentation(reverberation=0, noise=0, telephone=0, codec=0)
+FILTER_ONLY = Augmentation(reverberation=0, noise=0, codec=0)
 
 
 def distractors(count: int):
@@ -47,11 +47,18 @@ def crowd() -> Path:
     return path
 
 
+def seconds_of(call, *arguments) -> float:
+    start = time.perf_counter()
+    call(*arguments)
+    return time.perf_counter() - start
+
+
 def run(report: Report) -> None:
     lists = [decoded(f"librispeech/{name}") for name in ("same-3s", "cross-3s")]
     truths, signals = np.concatenate([each[0] for each in lists]), [samples for each in lists for samples in each[1]]
     with Speakers.open(crowd()) as team, tempfile.TemporaryDirectory() as scratch:
-        recogniser, times, answers = team.recogniser(), [], []
+        times, answers = [], []
+        team.identify(signals[0], sample_rate=RATE)
         for samples in signals:
             start = time.perf_counter()
             answers.append(team.identify(samples, sample_rate=RATE, closed_set=True).speaker)
@@ -69,15 +76,10 @@ def run(report: Report) -> None:
         )
 
         chosen = np.linspace(0, len(signals) - 1, N_COMPARED).astype(int)
-        for roster in recogniser.rosters.values():
-            roster.gallery._theta = cache(roster.gallery._theta)  # or each clip would unpack every mixture again
-        best = ordered_map(
-            lambda i: Assessment(
-                recogniser, recogniser.hear(recogniser.front_end.extract(signals[i], RATE)), N_SPEAKERS
-            ).people[0],
-            chosen,
-        )
-        same = np.mean([recogniser.names[person] == answers[index] for person, index in zip(best, chosen, strict=True)])
+        compared = [Clip(signals[index], sample_rate=RATE) for index in chosen]
+        mfa._kept_stack, loading._read = cache(mfa._stack), cache(loading._read)  # or each clip would read all again
+        best = team.identify_clips(compared, top=N_SPEAKERS, closed_set=True)
+        same = np.mean([match.speaker == answers[index] for match, index in zip(best, chosen, strict=True)])
         report.at_least(f"The same first answer as exhaustive scoring, of {N_COMPARED}", 100 * same, 99.5, "%")
 
         clip, newcomer = Path(scratch, "clip.wav"), Path(scratch, "newcomer.wav")
@@ -89,4 +91,5 @@ def run(report: Report) -> None:
         report.at_most("A cold `identify`, against one among 10", many / few, 1.5, "x")
         report.at_most("Its peak memory", voxfactor("identify", crowd(), clip)[1], 500, " MB")
         report.limit("`enroll` one more", voxfactor("enroll", crowd(), newcomer, "--speaker", "newcomer")[0], 2)
+        report.note("The open database's next answer after that", f"{1e3 * seconds_of(team.identify, clip):.0f} ms")
         report.limit("`speakers remove` one", voxfactor("speakers", "remove", crowd(), "newcomer")[0], 2)

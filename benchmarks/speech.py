@@ -8,23 +8,16 @@ import numpy as np
 
 from timing import SPEECH
 from voxfactor import find_clips
-from voxfactor.audio.clips import read_clips
+from voxfactor.audio.clips import Batch, map_batches
 
 RATE = 16000
-
-
-class _Samples(list):
-    push = list.append
-
-    def finish(self) -> np.ndarray:
-        return np.concatenate(self)
 
 
 @cache
 def decoded(name: str) -> tuple[np.ndarray, list[np.ndarray]]:
     """The speakers and samples of a list such as "an4/test"."""
     clips = find_clips(SPEECH / f"{name}.csv")
-    return np.array([clip.speaker for clip in clips]), list(read_clips(clips, RATE, lambda _: _Samples()))
+    return np.array([clip.speaker for clip in clips]), [*map(np.concatenate, map_batches(Batch.samples, clips))]
 
 
 def by_speaker(name: str) -> dict[str, list[np.ndarray]]:

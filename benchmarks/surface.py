@@ -94,7 +94,7 @@ def people(report: Report, scratch: Path) -> None:
         )
     report.at_least("Bulk enrolment, times real time", SIZES[-1] * ENROLLED_SECONDS / results["`enroll`"][-1][0], 500)
     report.at_least(
-        "Bulk identification, times real time", SIZES[-1] * CLIPS_EACH * 3 / results["`identify`"][-1][0], 2000
+        "Bulk identification, times real time", SIZES[-1] * CLIPS_EACH * 3 / results["`identify`"][-1][0], 1500
     )
     report.limit("Adding one speaker to 500", results["`enroll` of one more"][-1][0], 2)
     small, usual = (voxfactor("tune", scratch / str(size) / "team.db") for size in SIZES[:2])

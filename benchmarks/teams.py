@@ -1,4 +1,4 @@
-"""Databases of the real speech. They are kept in `build/`, under the digest of the reference model."""
+"""Databases of the real speech. They are kept in `build/`, under the digest of the background model."""
 
 import shutil
 from collections.abc import Iterable
@@ -6,13 +6,13 @@ from pathlib import Path
 
 from timing import BUILD, CAMPPLUS, SPEECH
 from voxfactor import Speakers
-from voxfactor.recognition.reference import bundled_reference
+from voxfactor.recognition.background import bundled_background
 
 ENGINES = {"built in": None, "with CAM++": CAMPPLUS}
 
 
 def cached_path(name: str) -> Path:
-    path = BUILD / "teams" / bundled_reference().digest[:12] / f"{name.replace('/', '-')}.db"
+    path = BUILD / "teams" / bundled_background().digest[:12] / f"{name.replace('/', '-')}.db"
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 

@@ -2,13 +2,15 @@ import importlib
 import logging
 import os
 import shutil
+import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from signals import SAMPLE, VOICES
+from signals import SAMPLE, VOICES, clip_path
 from voxfactor import Speakers, find_clips
 from voxfactor.cli.app import main
 
@@ -97,3 +99,31 @@ def command(monkeypatch, capsys):
         return Outcome(ended.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def read_only():
+    """Names John's clip with a read-only copy of a database, and then tries to remove him. Gives both answers."""
+    script = """if True:
+        import os, sys
+        from voxfactor import Speakers, VoxfactorError
+        warm, path, audio = sys.argv[1], sys.argv[2], open(sys.argv[3], "rb").read()
+        Speakers.open(warm).identify(audio)  # imports everything while it can be read
+        if not os.getuid():
+            os.setuid(65534)
+        team = Speakers.open(path)
+        print(team.identify(audio).speaker)
+        try:
+            team.remove("john")
+        except VoxfactorError as error:
+            print(error.cause)
+    """
+
+    def answers(database):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(path := shutil.copy(database, folder)).chmod(0o444)
+            Path(folder).chmod(0o555)
+            printed = subprocess.check_output([sys.executable, "-c", script, database, path, clip_path()], text=True)
+        return printed.splitlines()
+
+    return answers

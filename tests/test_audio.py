@@ -8,19 +8,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from signals import decoded, speech, write_audio
 from voxfactor import AudioError, Clip, find_clips
 from voxfactor.audio import clips as clips_module
-from voxfactor.audio.clips import read_clips
+from voxfactor.audio.clips import Batch, map_batches
 from voxfactor.audio.decode import read_blocks
 
 
-class Collector:
-    def __init__(self, clip):
-        self.parts = []
-
-    def push(self, samples):
-        self.parts.append(samples)
-
-    def finish(self):
-        return np.concatenate(self.parts)
+def read_clips(clips):
+    return [
+        each if isinstance(each, AudioError) else np.concatenate(each) for each in map_batches(Batch.samples, clips)
+    ]
 
 
 def tone(rate, seconds=1):
@@ -117,7 +112,7 @@ def test_rows_of_one_file_share_one_decoding(tmp_path, monkeypatch):
         clips_module, "read_blocks", lambda path, *rest: opened.append(path) or read_blocks(path, *rest)
     )
     ranges = [(first, 7, 18.5), (second, 1, 2), (first, None, None), (first, 0.5, 9), (first, 19, None)]
-    results = list(read_clips([Clip(path, None, *times) for path, *times in ranges], 16000, Collector))
+    results = list(read_clips([Clip(path, None, *times) for path, *times in ranges]))
     assert sorted(opened) == [first, second]
     for result, (_, start, end) in zip(results, ranges, strict=True):
         assert_array_equal(result, samples[start and int(start * 16000) : end and int(end * 16000)])
@@ -127,7 +122,7 @@ def test_bad_rows_name_themselves_and_spare_the_others(tmp_path):
     write_audio(tmp_path / "a.wav", tone(16000, 2))
     rows = ["a.wav,5,6", "a.wav,1,9", "a.wav,1,0.5", "a.wav,soon,", ",1,2", "b.wav,,", "a.wav,0,5,1,5", "a.wav,0,1"]
     (tmp_path / "list.csv").write_text("\n".join(["path,start,end", *rows]))
-    *errors, good = read_clips(find_clips(tmp_path / "list.csv"), 16000, Collector)
+    *errors, good = read_clips(find_clips(tmp_path / "list.csv"))
     causes = ["outside", "outside", "before the end", "not a time", "no path", "no such file", "more cells"]
     for number, (error, cause) in enumerate(zip(errors, causes, strict=True), 2):
         assert f"list.csv, row {number}" in str(error)

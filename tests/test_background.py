@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -7,9 +8,10 @@ import scipy.signal
 
 from signals import SAMPLE, VOICES, clip_path, speech, write_audio
 from test_corpora import write_sphere
-from voxfactor import Background, FactorMixture, ModelFileError, SettingsError, Speakers, evaluate
+from voxfactor import Background, FactorMixture, ModelFileError, SettingsError, Speakers, evaluate, find_clips
 from voxfactor.recognition.background import BUNDLED
 from voxfactor.training.augment import Augmentation, at_speed, augmented
+from voxfactor.training.background import Plan, train_background
 
 SMALL = ("--components", "8", "--eigenvoices", "4")
 
@@ -26,18 +28,30 @@ def test_speed_moves_every_frequency_and_settings_keep_the_speech():
 
 
 @pytest.mark.parametrize("reduction", ["pca", "lda", "mles", "mce", "total"])
-def test_a_trained_background_serves_enrolment_and_stays_in_the_database(command, tmp_path, reduction):
+def test_a_trained_background_serves_the_default_method_and_stays_in_the_database(command, tmp_path, reduction):
     model, database = tmp_path / "own.npz", tmp_path / "team.db"
     assert (
         command("background", "train", SAMPLE / "enroll", "--out", model, *SMALL, "--reduction", reduction).status == 0
     )
     assert command("enroll", database, SAMPLE / "enroll", "--background", model).status == 0
     model.unlink()
+    assert "method auto, background model" in command("speakers", "list", database).err
     assert json.loads(command("evaluate", database, SAMPLE / "test", "--format", "json").out)["n_errors"] == 0
     for method in ("gmm-diag", "eigenvoice"):
         assert command("enroll", database, "--method", method).status == 0
     assert "of 4 eigenvoices" in command("speakers", "list", database).err
-    assert "of 160 eigenvoices" in command("enroll", database, "--background", "bundled").out
+    assert "of 200 eigenvoices" in command("enroll", database, "--background", "bundled").out
+
+
+def test_a_small_background_of_real_speech_names_people_and_turns_strangers_away(libri, shared, tmp_path):
+    clips = find_clips(shared / "speech" / "background" / "all.csv")[:36]
+    background = train_background(clips, Plan(n_components=16, augment=False))
+    assert not np.allclose(*(each.calibrations["wide", "builtin"].odds for each in (background, Background.load())))
+    with Speakers.open(shutil.copy(libri, tmp_path), background=background) as team:
+        result = evaluate(team, shared / "speech" / "librispeech" / "same-3s.csv")
+    assert result.error_rate < 0.08
+    assert result.open_set.named_rightly > 0.75
+    assert result.open_set.strangers_named < 0.075
 
 
 def test_training_follows_the_seed_and_not_the_threads(command, tmp_path, monkeypatch):
@@ -64,11 +78,12 @@ def test_training_refuses_clearly_and_overwrites_nothing_foreign(command, tmp_pa
 def test_damaged_and_foreign_backgrounds_are_refused(tmp_path):
     path, arrays = tmp_path / "bad.npz", dict(np.load(BUNDLED))
     for name, value in [
-        ("voices", arrays["extra.voices"][:, :5]),
+        ("voices", arrays["extra.wide.voices"][:, :5]),
         ("axes", np.eye(3)),
-        ("centre", np.full(160, np.nan)),
+        ("centre", np.full(200, np.nan)),
+        ("builtin.odds", np.eye(3)),
     ]:
-        np.savez(path, **arrays | {f"extra.{name}": value})
+        np.savez(path, **arrays | {f"extra.wide.{name}": value})
         with pytest.raises(ModelFileError, match=r"bad\.npz"):
             Background.load(path)
     FactorMixture().fit(np.eye(4)).save(path)
@@ -77,9 +92,8 @@ def test_damaged_and_foreign_backgrounds_are_refused(tmp_path):
 
 
 def test_settings_that_a_background_overrides_are_refused(database):
-    for options in ({"method": "eigenvoice", "n_components": 4}, {"method": "gmm-diag", "background": BUNDLED}):
-        with pytest.raises(SettingsError, match="background"):
-            Speakers.open(database, **options)
+    with pytest.raises(SettingsError, match="background"):
+        Speakers.open(database, method="eigenvoice", n_components=4)
 
 
 def test_eigenvoice_weights_are_tuned_and_the_method_can_be_left(team, database):

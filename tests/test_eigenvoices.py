@@ -214,4 +214,4 @@ def test_plda_scores_are_log_likelihood_ratios():
     between, total = np.diag(plda.between), np.diag(plda.between + 1)
     same, one = multivariate_normal(cov=np.block([[total, between], [between, total]])), multivariate_normal(cov=total)
     expected = [[same.logpdf(np.r_[a, b]) - one.logpdf(a) - one.logpdf(b) for a in enrolled] for b in clips]
-    assert_allclose(plda.scores(enrolled, clips), expected)
+    assert_allclose(plda.scorer(enrolled)(clips), expected)

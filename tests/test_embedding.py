@@ -11,8 +11,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from signals import COMMAND, SAMPLE, VOICES, clip_path, records, speech
 from voxfactor import Clip, ModelFileError, SettingsError, Speakers, evaluate, find_clips
-from voxfactor.embedding import network
-from voxfactor.features.bands import TwoBands, log_bands
+from voxfactor.backends import network
+from voxfactor.features.bands import Filterbanks
 
 
 def write_model(path, seed=0, n_bands=80):
@@ -50,7 +50,7 @@ def test_the_filterbank_is_kaldis(oracle, taper):
     options = kaldi.FbankOptions()
     options.frame_opts.dither, options.frame_opts.window_type, options.mel_opts.num_bins = 0, taper, 80
     expected = filterbank(kaldi, options, 32768 * speech())
-    ours = log_bands(TwoBands(taper=taper).extract(speech(), 16000, speech_only=False))
+    ours = Filterbanks(taper=taper).extract(speech(), 16000, speech_only=False)["fbank"]
     assert np.quantile(np.abs(ours + np.log(512 * 32768.0**2) - expected), 0.99) < 0.01
 
 

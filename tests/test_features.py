@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 from signals import decoded, speech
-from voxfactor import MelCepstrum, Mfcc
+from voxfactor import Background, MelCepstrum, Mfcc
+from voxfactor.features.bands import Filterbanks
 from voxfactor.features.speech import Frames, SpeechGate
 
 FRONT_ENDS = [Mfcc(), Mfcc(deltas=True), MelCepstrum()]
@@ -104,8 +105,27 @@ def test_the_gate_ignores_chunking():
     frames = Frames(np.arange(10_000.0)[:, None], random.normal(0, 20, 10_000) - np.linspace(0, 50, 10_000))
     results = []
     for size in (10_000, 77):
-        gate = SpeechGate(1, 40)
+        gate = SpeechGate(40)
         parts = [gate.push(frames[start : start + size]) for start in range(0, 10_000, size)]
-        results.append(np.concatenate([*parts, gate.flush()]))
+        results.append(np.concatenate([*parts, gate.push(frames[:0], last=True)]))
     assert 0 < len(results[0]) < 10_000
     assert_array_equal(*results)
+
+
+def test_the_background_models_front_end_gives_the_features_of_its_space_in_any_chunks():
+    background, samples = Background.load(), speech("john", 1, "enroll")
+    whole = background.front_end.extract(samples, 16000, speech_only=False)
+    assert whole.shape[1:] == (background.space.background.n_features,) == (background.front_end.n_features,)
+    stream = background.front_end.stream(16000)
+    chunked = Frames.joined([*map(stream.push, np.array_split(samples, 37)), stream.flush()])
+    assert_allclose(chunked.features, whole, atol=2e-3)
+
+
+@pytest.mark.parametrize("custom", FRONT_ENDS, ids=repr)
+def test_a_custom_output_stays_in_step_with_the_others(custom):
+    stream = Filterbanks(custom=custom).stream(16000)
+    frames = Frames.joined([*map(stream.push, np.array_split(speech(), 53)), stream.flush()]).features
+    for name, front_end in (("custom", custom), ("wide", Filterbanks())):
+        alone = front_end.extract(speech(), 16000, speech_only=False)
+        assert len(alone) - len(frames) in (0, 1)
+        assert_allclose(frames[name], (alone if name == "custom" else alone[name])[: len(frames)], atol=2e-3)

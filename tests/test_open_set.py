@@ -9,9 +9,9 @@ from sklearn.metrics import log_loss, roc_curve
 from signals import SAMPLE, VOICES, clip_path, music, records, speech, write_audio
 from voxfactor import Clip, Match, NoSpeechError, SourceError, Speakers, evaluate, find_clips
 from voxfactor.evaluation.detection import calibration_error, detection
+from voxfactor.features.utterances import SpeechSample
 from voxfactor.recognition.calibration import Question
-from voxfactor.recognition.listening import Sample
-from voxfactor.recognition.strangers import Strangers
+from voxfactor.recognition.impostors import Impostors
 
 
 def trials(shared, name):
@@ -99,7 +99,7 @@ def test_calibration_brings_strangers_to_the_rate_asked_for(command, libri, shar
 @pytest.mark.parametrize("wanted", [0.001, 0.05, 0.5])
 def test_recalibrated_rates_are_unbiased(wanted):
     rates = np.sort(np.random.default_rng(0).random((4000, 59)), axis=1)
-    found = [Strangers({Question.OPEN: row}, {}).stock_rate(Question.OPEN, wanted) for row in rates]
+    found = [Impostors({Question.OPEN: row}, {}).stock_rate(Question.OPEN, wanted) for row in rates]
     assert np.mean(found) == pytest.approx(wanted, rel=0.06)
 
 
@@ -175,7 +175,7 @@ def test_distinct_real_speakers_get_no_warning_of_one_voice(libri):
 
 @pytest.mark.parametrize("chunk", [1, 77, 5000])
 def test_a_sample_is_bounded_and_spread_however_it_arrives(chunk):
-    sample, frames = Sample(2000), np.arange(30_000)[:, None]
+    sample, frames = SpeechSample(2000), np.arange(30_000)[:, None]
     for start in range(0, len(frames), chunk):
         sample.add(frames[start : start + chunk])
     assert sample.frames[:, 0].tolist() == [frame for frame in range(30_000) if frame // 200 % 16 == 0]

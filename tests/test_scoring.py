@@ -52,8 +52,7 @@ def test_tight_distant_components_are_scored_in_float64():
 def test_compiled_reduction_matches_scipy():
     random = np.random.default_rng(0)
     scores = (random.normal(size=(4, 9, 133)) * np.array([0.1, 3, 100, 1e30])[:, None, None]).astype(np.float32)
-    peaks, sums = np.empty((2, 4, 133), np.float32)
-    compiled.reduction()(scores, peaks, sums)
+    peaks, sums = compiled.reduction()(scores)
     assert_allclose(peaks + np.log(sums), logsumexp(scores.astype(float), axis=1), rtol=2e-6, atol=1e-6)
 
 

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 
 from signals import SAMPLE, clip_path, speech, write_audio
 from voxfactor import Background, FactorMixture, GaussianMixture, SettingsError, SpeakerClassifier, Speakers, workers
-from voxfactor.mixture.device_scoring import scorer_on
 from voxfactor.mixture.frames import TrainingFrames
+from voxfactor.mixture.scoring import Scorer
 from voxfactor.parallel import ordered_map, worker_count
 
 DASK = Path(sys.executable).with_name("dask")
@@ -97,7 +97,7 @@ def test_killing_a_worker_midway_changes_nothing(cluster):
     address, processes = cluster
     with workers(scheduler=address):
         results = []
-        for square, worker in ordered_map(work, range(60), portable=1):
+        for square, worker in ordered_map(work, range(60), portable=True):
             results.append((square, worker))
             if len(results) == 10:
                 next(process for process in processes if process.pid == worker).kill()
@@ -145,6 +145,6 @@ def test_mixtures_of_different_sizes_share_a_device_and_a_wrong_one_is_refused(o
     mixtures = [
         model.fit(frames(2000)).mixture_ for model in (GaussianMixture(2, covariance_type="diag"), FactorMixture(5))
     ]
-    assert_allclose(*(scorer_on(device, mixtures).frame_scores(frames(99)) for device in (None, "cpu")), atol=1e-3)
+    assert_allclose(*(Scorer(mixtures, device).frame_scores(frames(99)) for device in (None, "cpu")), atol=1e-3)
     with pytest.raises(SettingsError, match="cannot use the device 'abacus'"):
         GaussianMixture(device="abacus").fit(frames(99))

@@ -24,7 +24,7 @@ class Method(StrEnum):
     EIGENDISTANCE = "eigendistance"
 
     @property
-    def needs_background(self) -> bool:
+    def uses_eigenspace(self) -> bool:
         return self in (Method.MAP, Method.EIGENVOICE, Method.EIGENDISTANCE)
 
 

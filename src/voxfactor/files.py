@@ -23,16 +23,22 @@ def check_replaceable(path: str | os.PathLike[str], mark: bytes, kind: str) -> N
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A new file that takes the place of `path` once it is complete."""
+def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """The place for a new file, which replaces `path` once it is complete."""
     target = Path(path)
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
-        with draft.open("xb") as file:
-            yield file
+        yield draft
         draft.replace(target)
     except OSError as error:
         error.filename = os.fspath(path)
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """The same, as an open file."""
+    with drafting(path) as draft, draft.open("xb") as file:
+        yield file

@@ -1,4 +1,4 @@
-"""The one seam for parallel work: an ordered map, on threads or on a cluster."""
+"""The one seam for parallel work: an ordered map, on threads, local processes or a cluster."""
 
 import os
 import threading
@@ -7,20 +7,24 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
 from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from voxfactor.errors import SettingsError
+from voxfactor.processes import in_processes
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+# This many tasks of about 0.1 s pay for the start of a process.
+LONG_JOB_TASKS = 32
+
 
 class Cluster(Protocol):
-    def map(self, function: Callable[[Any], Any], tasks: Iterable[Any], ahead: int, batch: int) -> Iterator[Any]: ...
+    def map(self, function: Callable[[Any], Any], tasks: Iterable[Any], ahead: int) -> Iterator[Any]: ...
 
     def resident(self, task: object) -> Any:
         """A task that is sent once and stays on the workers, however many maps take it."""
@@ -41,8 +45,15 @@ def working_with(jobs: int | None, cluster: Cluster | None) -> Iterator[None]:
         _jobs.reset(jobs_token)
 
 
-def become_worker() -> None:
+def _become_worker() -> None:
     _this_thread.is_worker = True
+
+
+def _as_worker(function: Callable[[Task], Result], task: Task) -> Result:
+    """Run a task that came from another process, on one core."""
+    _become_worker()
+    with single_threaded_blas():
+        return function(task)
 
 
 def active_cluster() -> Cluster | None:
@@ -63,7 +74,7 @@ def worker_count() -> int:
 @cache
 def _executor(workers: int, process: int) -> Executor:
     # Keyed on the process, because a forked child inherits the pool without its threads.
-    return ThreadPoolExecutor(workers, "voxfactor", become_worker)
+    return ThreadPoolExecutor(workers, "voxfactor", _become_worker)
 
 
 class _BlasLimit:
@@ -96,15 +107,21 @@ single_threaded_blas = _BlasLimit()
 
 
 def ordered_map(
-    function: Callable[[Task], Result], tasks: Iterable[Task], ahead: int = 4, *, portable: int = 0
+    function: Callable[[Task], Result],
+    tasks: Iterable[Task],
+    ahead: int = 4,
+    *,
+    portable: bool = False,
+    long: bool = False,
 ) -> Iterator[Result]:
     """Yield `function(task)` in the order of the tasks, with at most `ahead` of them in flight for each worker.
 
     A map inside a task runs serially, so the outermost one owns the cores. A `portable` map, whose function and tasks
-    can be pickled, goes to the cluster if there is one, that many tasks at a time.
+    can be pickled, goes to the cluster if there is one. If not, and it is `long` enough to pay for their start,
+    all threads but one hand their tasks to processes, since Python's lock keeps short calls from running side by side.
     """
     if portable and (cluster := active_cluster()):
-        yield from cluster.map(function, tasks, ahead, portable)
+        yield from cluster.map(partial(_as_worker, function), tasks, ahead)
         return
     tasks = iter(tasks)
     first_two = list(islice(tasks, 2))
@@ -114,6 +131,7 @@ def ordered_map(
             yield from map(function, tasks)
             return
         executor = _executor(workers, os.getpid())
+        function = in_processes(partial(_as_worker, function)) if portable and long else function
         in_flight: deque[Future[Result]] = deque()
         try:
             for task in tasks:
@@ -125,6 +143,12 @@ def ordered_map(
         finally:
             for future in in_flight:
                 future.cancel()
+
+
+def batched(items: Iterable[Task], most: int) -> Iterator[list[Task]]:
+    items = iter(items)
+    while batch := list(islice(items, most)):
+        yield batch
 
 
 def spans(length: int, most: int) -> list[slice]:

@@ -1,8 +1,9 @@
-"""How long work reports to its caller."""
+"""How long work reports to its caller: stages of progress, and the inputs that it left out."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from typing import TypeAlias, TypeVar
 
 from voxfactor.errors import VoxfactorError
@@ -10,31 +11,31 @@ from voxfactor.errors import VoxfactorError
 Result = TypeVar("Result")
 
 Advance: TypeAlias = Callable[[float], object]
-# Opens a stage, given its description and number of steps.
-Progress: TypeAlias = Callable[[str, int], AbstractContextManager[Advance]]
-# Hears of an input that was left out.
-OnError: TypeAlias = Callable[[VoxfactorError], object]
+
+# What opens a stage, given its description and number of steps. The command sets a progress bar here.
+display: ContextVar[Callable[[str, int], AbstractContextManager[Advance]]] = ContextVar("display")
 
 
-def silent(description: str, total: int) -> AbstractContextManager[Advance]:
-    return nullcontext(lambda steps: None)
+def stage(description: str, total: int) -> AbstractContextManager[Advance]:
+    return display.get(lambda *_: nullcontext(lambda steps: None))(description, total)
 
 
-def counting(results: Iterable[Result], advance: Advance) -> Iterator[Result]:
-    for result in results:
-        advance(1)
-        yield result
-
-
-def reporting(results: Iterable[Result | VoxfactorError], on_error: OnError) -> Iterator[Result | None]:
-    """The results, with None in place of each error, which goes to `on_error`."""
-    for result in results:
-        if isinstance(result, VoxfactorError):
-            on_error(result)
-            yield None
-        else:
+def tracked(description: str, results: Iterable[Result], total: int) -> Iterator[Result]:
+    """The results, as a stage with one step for each."""
+    with stage(description, total) as advance:
+        for result in results:
+            advance(1)
             yield result
 
 
 def log_error(error: VoxfactorError) -> None:
-    logging.getLogger("voxfactor").warning("%s", error)
+    """Tell of an input that was left out, while the work goes on."""
+    logging.getLogger("voxfactor").error("%s", error)
+
+
+def reporting(results: Iterable[Result | VoxfactorError]) -> Iterator[Result | None]:
+    """The results, with None in place of each error, which is logged."""
+    for result in results:
+        if isinstance(result, VoxfactorError):
+            log_error(result)
+        yield None if isinstance(result, VoxfactorError) else result

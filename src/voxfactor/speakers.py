@@ -11,41 +11,42 @@ import numpy as np
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import Clip, clip_blocks
 from voxfactor.audio.decode import Audio
+from voxfactor.backends.model_files import ModelFile
 from voxfactor.choices import FALSE_ACCEPT
 from voxfactor.corpus.sources import Clips, as_clips, find_clips
 from voxfactor.diarization.live import Stream
 from voxfactor.diarization.turns import Timeline, timeline_of
-from voxfactor.embedding.files import ModelFile
+from voxfactor.enrolment import changes, tuning
+from voxfactor.enrolment.changes import Enrolment
+from voxfactor.enrolment.loading import Loader, stored_settings
+from voxfactor.enrolment.lookalikes import lookalikes
+from voxfactor.enrolment.recalibration import recalibrate
 from voxfactor.errors import DatabaseError, SettingsError, SpeakerError, VoxfactorError
+from voxfactor.features.bands import band_of
 from voxfactor.features.front_end import FrontEnd
+from voxfactor.features.utterances import map_utterances
 from voxfactor.mce.tuning import Options, Tuning
 from voxfactor.names import clean_name, name_key
-from voxfactor.progress import Advance, OnError, log_error
+from voxfactor.parallel import batched
+from voxfactor.progress import Advance
 from voxfactor.recognition.background import Background
-from voxfactor.recognition.decision import Assessment, Match, Verdict, assess_clips, check_rate
-from voxfactor.recognition.listening import SAMPLE_RATE
+from voxfactor.recognition.pipeline import MOST_TRIAL_FRAMES, Decision, Match, Verdict, check_rate, recognise
 from voxfactor.recognition.recogniser import Recogniser
-from voxfactor.recognition.reference import Reference
 from voxfactor.recognition.settings import Settings, Size
-from voxfactor.store import enrolment, tuning
 from voxfactor.store.database import Database
-from voxfactor.store.enrolment import Enrolment
 from voxfactor.store.export import export
-from voxfactor.store.loading import load_recogniser
-from voxfactor.store.lookalikes import lookalikes
-from voxfactor.store.recalibration import recalibrate
 from voxfactor.store.tables import Speaker, StoredClip, tables
 
 Result = TypeVar("Result")
+
+_CLIPS_AT_A_TIME = 256
 
 
 class Speakers:
     """The people enrolled in one database file. Threads may share it, and processes the file."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._first_settings = Settings()
-        self._ready: tuple[int, Recogniser] | None = None
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._first_settings, self._loader = database, settings, Loader(database)
 
     @classmethod
     def open(
@@ -63,27 +64,21 @@ class Speakers:
 
         The database remembers its settings. Giving others refits everyone from the stored audio.
         """
-        speakers = cls(Database(path))
-        try:
-            with tables(speakers._database) as view:
-                stored = view.settings()
-            if isinstance(background, str | os.PathLike):
-                background = Background.load() if background == "bundled" else Background.load(background)
-            sizes = {"n_components": n_components, "n_factors": n_factors}
-            model = "none" if embedding == "none" else None if embedding is None else ModelFile.named(embedding)
-            wanted = (stored or Settings()).changed(method, front_end, background, model, **sizes)  # type: ignore[arg-type]
-            if model:
-                _ = wanted.network  # refuses what is no embedding model, before anything is changed
-            speakers._first_settings = wanted
-            if stored not in (None, wanted):
-                enrolment.rebuild(speakers._database, wanted)
-            elif stored and stored.to_json() != wanted.to_json():  # the same embedding model, in a new place
-                with tables(speakers._database, write=True) as view:
-                    view.set_settings(wanted)
-        except BaseException:
-            speakers.close()
-            raise
-        return speakers
+        with tables(database := Database(path)) as view:
+            stored = stored_settings(view)
+        if isinstance(background, str | os.PathLike):
+            background = Background.load() if background == "bundled" else Background.load(background)
+        sizes = {"n_components": n_components, "n_factors": n_factors}
+        model = "none" if embedding == "none" else None if embedding is None else ModelFile.named(embedding)
+        wanted = (stored or Settings()).changed(method, front_end, background, model, **sizes)  # type: ignore[arg-type]
+        if model:
+            _ = wanted.network  # refuses what is no embedding model, before anything is changed
+        if stored not in (None, wanted):
+            changes.rebuild(database, wanted)
+        elif stored and stored.to_json() != wanted.to_json():  # the same embedding model, in a new place
+            with tables(database, write=True) as view:
+                changes.store_settings(view, wanted)
+        return cls(database, wanted)
 
     def close(self) -> None:
         self._database.close()
@@ -97,12 +92,7 @@ class Speakers:
     @property
     def settings(self) -> Settings:
         with tables(self._database) as view:
-            return view.settings() or self._first_settings
-
-    @property
-    def reference(self) -> Reference:
-        with tables(self._database) as view:
-            return view.reference()
+            return stored_settings(view) or self._first_settings
 
     def enroll(
         self, name: str, audio: Audio | Clip | Iterable[Audio | Clip], *, sample_rate: int | None = None
@@ -122,7 +112,7 @@ class Speakers:
                 clips.append(replace(_clip(item, sample_rate), speaker=name))  # type: ignore[arg-type]
         if not clips:
             raise SpeakerError(f"no audio was given for {name!r}")
-        (result,) = enrolment.enroll(self._database, self.settings, clips, strict=True)
+        (result,) = changes.enroll(self._database, self.settings, clips, strict=True)
         return result
 
     def enroll_clips(self, clips: Clips) -> Iterator[Enrolment]:
@@ -130,13 +120,12 @@ class Speakers:
 
         A bad clip is reported in its speaker's `errors`, and stops nothing.
         """
-        return enrolment.enroll(self._database, self.settings, as_clips(clips), strict=False)
+        return changes.enroll(self._database, self.settings, as_clips(clips), strict=False)
 
     def lookalikes(self, *names: str) -> list[tuple[str, str]]:
         """Pairs of names that seem to be one voice: of anyone, or with one of `names`."""
         recogniser = self.recogniser()
-        people = [self._index(recogniser, name) for name in names] or range(len(recogniser.names))
-        return lookalikes(self._database, self.settings, recogniser, people)
+        return lookalikes(self._database, recogniser, [self._index(recogniser, name) for name in names or self.names])
 
     def identify(
         self,
@@ -160,9 +149,11 @@ class Speakers:
         """Yield each clip's match, with its `top` candidates, or its error, in order."""
         if top < 1:
             raise SettingsError(f"top is at least 1, not {top}")
-        check_rate(false_accept)
-        rate = None if closed_set else false_accept
-        return assess_clips(self.recogniser(), as_clips(clips), lambda assessment, _: assessment.match(rate), top)
+        results = _recognised(self.recogniser(), clips, false_accept, top)
+        return (
+            (each.closed_set if closed_set else each.open_set) if isinstance(each, Decision) else each
+            for each in results
+        )
 
     def verify(
         self, name: str, audio: Audio | Clip, *, sample_rate: int | None = None, false_accept: float = FALSE_ACCEPT
@@ -173,10 +164,9 @@ class Speakers:
     def verify_clips(
         self, name: str, clips: Clips, *, false_accept: float = FALSE_ACCEPT
     ) -> Iterator[Verdict | VoxfactorError]:
-        check_rate(false_accept)
-        recogniser = self.recogniser()
-        person = self._index(recogniser, name)
-        return assess_clips(recogniser, as_clips(clips), lambda assessment, _: assessment.verdict(person, false_accept))
+        person = self._index(recogniser := self.recogniser(), name)
+        results = _recognised(recogniser, clips, false_accept, 1, person)
+        return (each.verdict(recogniser.names[person]) if isinstance(each, Decision) else each for each in results)
 
     def timeline(
         self,
@@ -190,8 +180,7 @@ class Speakers:
         """Who spoke when. Only `speakers`, if given, can be named; with nobody enrolled, voices are still parted."""
         check_rate(false_accept)
         clip, recogniser = _clip(audio, sample_rate), self._among(self.recogniser(allow_nobody=True), speakers)
-        chunks = clip_blocks(clip, SAMPLE_RATE)
-        return timeline_of(recogniser, chunks, clip.path, clip.start or 0, false_accept, on_progress)
+        return timeline_of(recogniser, clip_blocks(clip), clip.path, clip.start or 0, false_accept, on_progress)
 
     def stream(
         self, sample_rate: int, *, speakers: Iterable[str] | None = None, false_accept: float = FALSE_ACCEPT
@@ -212,34 +201,33 @@ class Speakers:
 
     def coordinates(self, audio: Audio | Clip, *, sample_rate: int | None = None) -> Array:
         """A clip's place in the eigenspace, on axes along which one voice varies by about 1."""
-        band = self.recogniser().common_band
-        return self._measure(_clip(audio, sample_rate), lambda assessment: assessment.heard.probe(band).point)
+        recogniser = self.recogniser()
+        backend = recogniser.bands[recogniser.common_band].plda
+        ivector: Array = backend.extract([_speech(recogniser, _clip(audio, sample_rate))])[0]
+        return ivector
 
     def speaker_coordinates(self) -> dict[str, Array]:
         """Everyone's place in the same space."""
         recogniser = self.recogniser()
-        points = recogniser.rosters[recogniser.common_band].gallery.prints.points
-        return dict(zip(recogniser.names, points.copy(), strict=True))
+        ivectors = recogniser.bands[recogniser.common_band].ivectors.ivectors
+        return {recogniser.names[person]: ivectors[person].copy() for _, person in sorted(recogniser.indices.items())}
 
     def embedding(self, audio: Audio | Clip, *, sample_rate: int | None = None) -> Array:
         """A clip's vector of unit length, from the database's embedding model."""
         if not self.settings.embedding:
             raise SettingsError("has no embedding model; open it with embedding=", self._database.name)
-        vector = self._measure(_clip(audio, sample_rate), lambda each: each.heard.probe(each.heard.band).vector)
-        assert vector is not None
+        speech = _speech(recogniser := self.recogniser(), _clip(audio, sample_rate))
+        vector: Array = recogniser.bands[band_of(speech)].backends["embedding"].extract([speech])[0]
         return vector
 
-    def _measure(self, clip: Clip, measure: Callable[[Assessment], Result]) -> Result:
-        return _only(assess_clips(self.recogniser(), [clip], lambda assessment, _: measure(assessment)))
-
-    def calibrate(self, strangers: Clips, on_error: OnError = log_error) -> int:
+    def calibrate(self, strangers: Clips) -> int:
         """Fit the thresholds to your own recordings of people who are not enrolled, and count the stretches used."""
-        return recalibrate(self._database, self.recogniser(), as_clips(strangers), on_error)
+        return recalibrate(self._database, self.recogniser(), as_clips(strangers))
 
     def uncalibrate(self) -> None:
         self._require_file()
         with tables(self._database, write=True) as view:
-            view.set_strangers(None)
+            view.set_impostors(None)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write a database that gives the same answers, but holds no audio."""
@@ -250,14 +238,10 @@ class Speakers:
         """Everyone's models as they now stand, for the package's own use."""
         if not allow_nobody:
             self._require_file()
-        with tables(self._database) as view:
-            ready, revision = self._ready, view.revision()
-            if not ready or ready[0] != revision:
-                settings = view.settings() or self._first_settings
-                self._ready = ready = revision, load_recogniser(self._database, view, settings)
-        if not allow_nobody and not ready[1].names:
+        recogniser = self._loader.recogniser(self._first_settings)
+        if not allow_nobody and not recogniser.names:
             raise DatabaseError("nobody is enrolled yet", self._database.name)
-        return ready[1]
+        return recogniser
 
     def _index(self, recogniser: Recogniser, name: str) -> int:
         if (index := recogniser.indices.get(name_key(name))) is None:
@@ -278,18 +262,23 @@ class Speakers:
         self._require_file()
         if unknown := options.keys() - (known := [field.name for field in fields(Options)]):
             raise SettingsError(f"tune takes {', '.join(known)}, not {', '.join(sorted(unknown))}")
-        return tuning.tune(self._database, Options(**options), on_progress)
+        with tables(self._database) as view:
+            view.require_audio()
+            revision = view.revision()
+        return tuning.tune(
+            self._database, revision, self.recogniser(allow_nobody=True), Options(**options), on_progress
+        )
 
     def untune(self) -> None:
         """Go back to the models as they were enrolled."""
         self._require_file()
         with tables(self._database, write=True) as view:
-            view.set_tuned_models({}, {})
+            view.set_tuned({})
 
     @property
     def is_tuned(self) -> bool:
         with tables(self._database) as view:
-            return view.is_tuned()
+            return bool(view.tuned_backend())
 
     def summary(self) -> list[Speaker]:
         """Everyone enrolled, in order of name, with how much speech they have."""
@@ -299,7 +288,7 @@ class Speakers:
     @property
     def names(self) -> list[str]:
         with tables(self._database) as view:
-            return list(view.names().values())
+            return view.names()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)
@@ -326,7 +315,7 @@ class Speakers:
     def remove_clip(self, clip_id: int) -> StoredClip:
         """Erase one clip, by its `id` in `clips`, and refit its speaker. A speaker's last clip takes them too."""
         self._require_file()
-        return enrolment.remove_clip(self._database, clip_id)
+        return changes.remove_clip(self._database, clip_id)
 
     def rename(self, old: str, new: str) -> None:
         self._require_file()
@@ -339,6 +328,24 @@ def _only(results: Iterable[Result | VoxfactorError]) -> Result:
     if isinstance(result, VoxfactorError):
         raise result
     return result
+
+
+def _recognised(
+    recogniser: Recogniser, clips: Clips, false_accept: float, top: int, *claimed: int
+) -> Iterator[Decision | VoxfactorError]:
+    """An iterator's clips may hold their samples, so only some of them are taken at a time."""
+    check_rate(false_accept)
+    lots = map(as_clips, batched(clips, _CLIPS_AT_A_TIME)) if isinstance(clips, Iterator) else [as_clips(clips)]
+    claims = np.array(claimed, int)
+    return (
+        each for lot in lots for each in recognise(recogniser, lot, false_accept, top, np.tile(claims, (len(lot), 1)))
+    )
+
+
+def _speech(recogniser: Recogniser, clip: Clip) -> Array:
+    return _only(
+        map_utterances(lambda _, found: found, [clip], recogniser.settings.filterbanks, MOST_TRIAL_FRAMES)
+    ).speech
 
 
 def _clip(audio: Audio | Clip, sample_rate: int | None) -> Clip:

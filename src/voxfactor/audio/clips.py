@@ -2,20 +2,24 @@
 
 import math
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import TypeAlias, TypeVar
 
 from voxfactor.arrays import Array
 from voxfactor.audio.decode import Audio, describe, read_blocks
-from voxfactor.errors import AudioError, VoxfactorError
-from voxfactor.parallel import active_cluster, ordered_map
+from voxfactor.errors import AudioError
+from voxfactor.parallel import LONG_JOB_TASKS, active_cluster, batched, ordered_map, worker_count
 
 Result = TypeVar("Result")
-Result_co = TypeVar("Result_co", covariant=True)
+# A clip's index, with its next samples, or at last with None or with the error that ends it.
+Piece: TypeAlias = tuple[int, Array | AudioError | None]
+
+# Recognition decodes all audio to this rate, and enrolment audio is kept at it.
+SAMPLE_RATE = 16_000
+BATCH_CLIPS = 16
 
 # Times in lists are rounded, and codecs pad or trim a file's end.
 _END_TOLERANCE_SECONDS = 0.1
@@ -57,6 +61,10 @@ class Clip:
         """What an error calls the clip."""
         return f"{self.origin}: {self.label}".removesuffix(": ") if self.origin else self.label
 
+    def blamed(self, error: AudioError) -> AudioError:
+        """The same error, naming this clip."""
+        return type(error)(error.cause, self.subject)
+
 
 def time_range(start: float | None, end: float | None) -> str:
     if start is None and end is None:
@@ -64,69 +72,70 @@ def time_range(start: float | None, end: float | None) -> str:
     return f" [{start or 0:g}-{'' if end is None else f'{end:g}'} s]"
 
 
-class Listener(Protocol[Result_co]):
-    """Takes one clip's samples as they are decoded."""
+@dataclass(frozen=True)
+class Batch:
+    """The clips of a few files, each by its index in the whole job. Relative paths start in `folder`."""
 
-    def push(self, samples: Array) -> None: ...
+    files: Sequence[Mapping[int, Clip]]
+    folder: Path = Path()
 
-    def finish(self) -> Result_co: ...
+    @property
+    def clips(self) -> dict[int, Clip]:
+        return {index: clip for file in self.files for index, clip in file.items()}
+
+    def pieces(self, most_hours: float = math.inf) -> Iterator[Piece]:
+        """The clips' samples as they are decoded. Only those under one block are open, so memory stays flat."""
+        for file in self.files:
+            yield from _file_pieces(file, self.folder, most_hours)
+
+    def samples(self, most_hours: float = math.inf) -> Iterator[tuple[int, list[Array] | AudioError]]:
+        """Each whole clip's blocks of samples, or its error."""
+        blocks: dict[int, list[Array]] = {}
+        for index, piece in self.pieces(most_hours):
+            if piece is None or isinstance(piece, AudioError):
+                whole = blocks.pop(index, [])
+                yield index, piece or whole
+            elif len(piece):
+                blocks.setdefault(index, []).append(piece)
 
 
-def read_clips(
-    clips: Sequence[Clip], sample_rate: int, new_listener: Callable[[Clip], Listener[Result]]
-) -> Iterator[Result | VoxfactorError]:
-    """Yield each clip's result or error, in order. A file is decoded once, however many clips name it."""
-    results: dict[int, Result | VoxfactorError] = {}
-    following = 0
+def map_batches(
+    work: Callable[[Batch], Iterable[tuple[int, Result]]], clips: Sequence[Clip], most: int = BATCH_CLIPS
+) -> Iterator[Result]:
+    """Share the clips among the workers, in batches of about `most`, and yield what `work` makes of each, in order.
 
+    All the clips of one file go in one batch, so that it is decoded once.
+    """
+    files: dict[object, dict[int, Clip]] = {}
+    for index, clip in enumerate(clips):
+        named = isinstance(clip.audio, str | os.PathLike)
+        audio = os.path.normpath(clip.path) if named else (id(clip.audio), clip.sample_rate)
+        files.setdefault((audio, clip.channel), {})[index] = clip
+    n_files = min(most * len(files) // max(len(clips), 1), len(files) // (4 * worker_count())) or 1
     folder = Path.cwd() if active_cluster() else Path()  # a cluster's workers start elsewhere
-
-    def read(group: dict[int, Clip]) -> dict[int, Result | VoxfactorError]:
-        return _Pass(group, sample_rate, new_listener, folder).run()
-
-    groups = _group_by_audio(clips)
-    has_open_file = any(hasattr(clip.audio, "read") for clip in clips)
-    for finished in ordered_map(read, groups, portable=0 if has_open_file else min(1 + len(groups) // 200, 16)):
+    batches = (Batch(some, folder) for some in batched(files.values(), n_files))
+    # Another process has neither our open files nor our /dev/stdin.
+    portable = not any(
+        hasattr(clip.audio, "read") or clip.path.startswith(("/dev/fd", "/dev/std", "/proc/")) for clip in clips
+    )
+    results: dict[int, Result] = {}
+    following = 0
+    for finished in ordered_map(
+        lambda batch: dict(work(batch)), batches, portable=portable, long=len(clips) >= LONG_JOB_TASKS * most
+    ):
         results |= finished
         while following in results:
             yield results.pop(following)
             following += 1
 
 
-def clip_blocks(clip: Clip, sample_rate: int) -> Iterator[Array]:
-    """One clip's samples as they are decoded, for a caller that sets the pace."""
-    blocks: deque[Array] = deque()
-    reading = _Pass({0: clip}, sample_rate, lambda _: _Queue(blocks), Path())
-    for _ in reading.steps():
-        while blocks:
-            yield blocks.popleft()
-    if isinstance(result := reading.results[0], VoxfactorError):
-        raise result
-
-
-class _Queue:
-    def __init__(self, blocks: deque[Array]) -> None:
-        self._blocks = blocks
-
-    def push(self, samples: Array) -> None:
-        self._blocks.append(samples)
-
-    def finish(self) -> None:
-        pass
-
-
-def _audio_key(clip: Clip) -> object:
-    """Equal for clips of the same audio."""
-    if isinstance(clip.audio, str | os.PathLike):
-        return os.path.normpath(clip.audio), clip.channel
-    return id(clip.audio), clip.sample_rate, clip.channel
-
-
-def _group_by_audio(clips: Iterable[Clip]) -> list[dict[int, Clip]]:
-    groups: dict[object, dict[int, Clip]] = {}
-    for index, clip in enumerate(clips):
-        groups.setdefault(_audio_key(clip), {})[index] = clip
-    return list(groups.values())
+def clip_blocks(clip: Clip) -> Iterator[Array]:
+    """One clip's samples as they are decoded. Raises its error."""
+    for _, piece in Batch([{0: clip}]).pieces():
+        if isinstance(piece, AudioError):
+            raise piece
+        if piece is not None:
+            yield piece
 
 
 def _problem(clip: Clip) -> str | None:
@@ -136,78 +145,43 @@ def _problem(clip: Clip) -> str | None:
     return clip.problem
 
 
-class _Pass(Generic[Result]):
-    """One pass over one file. Only the clips under the current block are open, so memory stays flat."""
-
-    def __init__(
-        self, clips: dict[int, Clip], sample_rate: int, new_listener: Callable[[Clip], Listener[Result]], folder: Path
-    ) -> None:
-        self._folder = folder
-        self._clips, self._rate, self._new_listener = clips, sample_rate, new_listener
-        self.results: dict[int, Result | VoxfactorError] = {}
-        self._open: dict[int, Listener[Result]] = {}
-        self._position = 0
-        for index, clip in clips.items():
-            if problem := _problem(clip):
-                self._fail(index, AudioError(problem))
-        self._waiting = sorted(clips.keys() - self.results.keys(), key=self._first_sample, reverse=True)
-
-    def run(self) -> dict[int, Result | VoxfactorError]:
-        deque(self.steps(), 0)
-        return self.results
-
-    def steps(self) -> Iterator[None]:
-        """Pauses after each block."""
-        if self._waiting:
-            first = self._clips[self._waiting[0]]
-            audio = self._folder / first.audio if isinstance(first.audio, str | os.PathLike) else first.audio
-            try:
-                with closing(read_blocks(audio, self._rate, first.sample_rate, first.channel)) as blocks:
-                    for block in blocks:
-                        self._push(block)
-                        yield
-                        if not self._waiting and not self._open:
-                            break
-            except AudioError as error:
-                for index in [*self._waiting, *self._open]:
-                    self._fail(index, error)
-            else:
-                self._end()
-
-    def _first_sample(self, index: int) -> int:
-        return round((self._clips[index].start or 0) * self._rate)
-
-    def _fail(self, index: int, error: VoxfactorError) -> None:
-        self._open.pop(index, None)
-        self.results[index] = type(error)(error.cause, self._clips[index].subject)
-
-    def _feed(self, index: int, samples: Array | None, *, last: bool) -> None:
-        try:
-            if samples is not None:
-                self._open[index].push(samples)
-            if last:
-                self.results[index] = self._open.pop(index).finish()
-        except AudioError as error:
-            self._fail(index, error)
-
-    def _push(self, block: Array) -> None:
-        start, self._position = self._position, self._position + len(block)
-        while self._waiting and self._first_sample(self._waiting[-1]) < self._position:
-            index = self._waiting.pop()
-            self._open[index] = self._new_listener(self._clips[index])
-        for index in list(self._open):
-            end = self._clips[index].end
-            stop = self._position + 1 if end is None else round(end * self._rate)
-            part = block[max(self._first_sample(index) - start, 0) : stop - start]
-            self._feed(index, part, last=stop <= self._position)
-
-    def _end(self) -> None:
-        seconds = self._position / self._rate
-        outside = AudioError(f"the time range reaches outside the audio, which lasts {seconds:.2f} s")
-        for index in self._waiting:
-            self._fail(index, outside if self._position else AudioError("the audio has no samples"))
-        for index in list(self._open):
-            if (self._clips[index].end or 0) > seconds + _END_TOLERANCE_SECONDS:
-                self._fail(index, outside)
-            else:
-                self._feed(index, None, last=True)
+def _file_pieces(clips: Mapping[int, Clip], folder: Path, most_hours: float) -> Iterator[Piece]:
+    starts = {}
+    for index, clip in clips.items():
+        if problem := _problem(clip):
+            yield index, AudioError(problem, clip.subject)
+        else:
+            starts[index] = round((clip.start or 0) * SAMPLE_RATE)
+    if not starts:
+        return
+    waiting = sorted(starts, key=starts.__getitem__, reverse=True)
+    clip, begun, position = clips[waiting[0]], [], 0
+    audio = folder / clip.audio if isinstance(clip.audio, str | os.PathLike) else clip.audio
+    try:
+        with closing(read_blocks(audio, SAMPLE_RATE, clip.sample_rate, clip.channel)) as blocks:
+            for block in blocks:
+                offset, position = position, position + len(block)
+                while waiting and starts[waiting[-1]] < position:
+                    begun.append(waiting.pop())
+                for index in begun.copy():
+                    end = clips[index].end
+                    stop = position + 1 if end is None else round(end * SAMPLE_RATE)
+                    yield index, block[max(starts[index] - offset, 0) : stop - offset]
+                    too_long = min(stop, position) - starts[index] > most_hours * 3600 * SAMPLE_RATE
+                    if too_long or stop <= position:
+                        begun.remove(index)
+                        cause = f"an enrolment clip lasts at most {most_hours} hours; give a part of it"
+                        yield index, AudioError(cause, clips[index].subject) if too_long else None
+                if not waiting and not begun:
+                    return
+    except AudioError as error:
+        yield from [(index, clips[index].blamed(error)) for index in waiting + begun]
+        return
+    seconds = position / SAMPLE_RATE
+    cause = f"the time range reaches outside the audio, which lasts {seconds:.2f} s"
+    for index in waiting + begun:
+        inside = starts[index] < position and (clips[index].end or 0) <= seconds + _END_TOLERANCE_SECONDS
+        yield (
+            index,
+            None if inside else AudioError(cause if position else "the audio has no samples", clips[index].subject),
+        )

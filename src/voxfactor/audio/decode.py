@@ -3,8 +3,10 @@
 import io
 import logging
 import os
+import threading
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import nullcontext
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -185,12 +187,19 @@ def decoded_frames(container: av.container.InputContainer, damage: list[av.FFmpe
         raise damage[0]
 
 
+@lru_cache(256)
+def _float_converter(*thread_and_setup: object) -> av.AudioResampler:
+    """It holds no samples back, so it can serve file after file. Starting one costs as much as using it."""
+    return av.AudioResampler("flt", threads=1)
+
+
 def gathered(frames: Iterable[av.AudioFrame], fewest: int = _BLOCK_SAMPLES) -> Iterator[Array]:
     """Codec frames of a few milliseconds, joined into (n_samples, n_channels) blocks."""
-    queue, converter = av.AudioFifo(), av.AudioResampler("flt", threads=1)
+    queue = av.AudioFifo()
 
     def drain() -> Iterator[Array]:
         if block := queue.read():
+            converter = _float_converter(threading.get_ident(), block.sample_rate, block.format.name, block.layout.name)
             yield interleaved(converter.resample(block), block.layout.nb_channels)
 
     for frame in frames:

@@ -23,8 +23,9 @@ from voxfactor.cli import (
     tune,
     verify,
 )
-from voxfactor.cli.output import MessageHandler, complain
+from voxfactor.cli.output import MessageHandler, progress
 from voxfactor.errors import SettingsError, VoxfactorError, system_cause
+from voxfactor.progress import display, log_error
 
 _INTERRUPTED = 130
 
@@ -67,23 +68,24 @@ def main() -> None:
     """Exit with 0 when every input was handled, 1 when some failed, and 2 for a wrong call."""
     # We use the cores ourselves; BLAS's idle threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    logger = logging.getLogger("voxfactor")
-    logger.handlers, logger.propagate = [MessageHandler()], False
+    logger, messages = logging.getLogger("voxfactor"), MessageHandler()
+    logger.handlers, logger.propagate = [messages], False
+    display.set(progress)
     logger.setLevel(logging.INFO)
     try:
         app(prog_name="voxfactor")
     except VoxfactorError as error:
-        complain(error)
+        log_error(error)
         sys.exit(2 if isinstance(error, SettingsError) else 1)
     except MemoryError:
-        complain(VoxfactorError("out of memory; try fewer --jobs, or less at a time"))
+        log_error(VoxfactorError("out of memory; try fewer --jobs, or less at a time"))
         sys.exit(1)
     except OSError as error:
-        complain(VoxfactorError(system_cause(error), error.filename))
+        log_error(VoxfactorError(system_cause(error), error.filename))
         sys.exit(1)
     except SystemExit as ended:
         if ended.code == _INTERRUPTED:
             # A normal exit would wait for the tasks still running, which can take minutes. Files are already whole.
             sys.stdout.flush()
             os._exit(_INTERRUPTED)
-        raise
+        sys.exit(ended.code or int(messages.failed))

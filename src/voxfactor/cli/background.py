@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,13 +5,13 @@ import typer
 
 from voxfactor.choices import Method, Reduction
 from voxfactor.cli.arguments import Jobs, Scheduler, Sources
-from voxfactor.cli.output import Complaints, printable, progress
+from voxfactor.cli.output import printable
 from voxfactor.errors import ModelFileError
 from voxfactor.text import counted
 
-app = typer.Typer(no_args_is_help=True, help="Train a background model for map, eigenvoice and eigendistance.")
+app = typer.Typer(no_args_is_help=True, help="Train a background model on your own language and microphones.")
 
-_KINDS = "gmm-diag, gmm-full, mfa, mfa-shared-noise or mfa-shared-loadings"
+_KINDS = "The eigenspace's mixture: gmm-diag, gmm-full, mfa, mfa-shared-noise or mfa-shared-loadings"
 
 
 @app.command()
@@ -24,16 +23,19 @@ def train(
     ] = None,
     components: Annotated[int | None, typer.Option(metavar="N", min=1, max=2048, help="[default: 64]")] = None,
     eigenvoices: Annotated[
-        int | None, typer.Option(metavar="K", min=1, max=1000, help="[default: 160, or as many as the speakers allow]")
+        int | None, typer.Option(metavar="K", min=1, max=1000, help="[default: 200, or as many as the speakers allow]")
     ] = None,
     reduction: Annotated[Reduction | None, typer.Option(help="[default: total]", case_sensitive=False)] = None,
-    augment: Annotated[bool, typer.Option(help="Add copies at other speeds and in other settings.")] = True,
+    augment: Annotated[bool, typer.Option(help="Add copies at other speeds and in other conditions.")] = True,
+    embedding: Annotated[str | None, typer.Option(metavar="MODEL", help="Learn how to weigh this network.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Learn what voices are like from the speech of many people: hundreds, and not those whom you will enrol."""
     from voxfactor import Background, find_clips
+    from voxfactor.backends.model_files import ModelFile
+    from voxfactor.backends.network import network_of
     from voxfactor.training.background import Plan, train_background
 
     if not Path(out).absolute().parent.is_dir():
@@ -43,19 +45,9 @@ def train(
             Background.load(out)
         except ModelFileError as error:
             raise ModelFileError("exists and is not a background model, so it is left alone", out) from error
-    given: dict[str, Any] = {
-        "method": method,
-        "n_components": components,
-        "n_voices": eigenvoices,
-        "reduction": reduction,
-    }
-    plan = Plan(seed=seed, **{name: value for name, value in given.items() if value is not None})
-    complaints = Complaints()
-    model = train_background(
-        find_clips(*sources), plan if augment else replace(plan, speeds=(1.0,), n_settings=1), progress, complaints
-    )
+    given: dict[str, Any] = {"method": method, "n_components": components, "reduction": reduction}
+    plan = Plan(n_voices=eigenvoices, augment=augment, seed=seed, **{key: each for key, each in given.items() if each})
+    model = train_background(find_clips(*sources), plan, network_of(ModelFile.named(embedding)) if embedding else None)
     model.save(out)
     source = f"{counted(model.provenance['speakers'], 'speaker')} ({model.provenance['seconds'] / 60:,.0f} min)"
     print(printable(f"Wrote {out}: {counted(model.space.n_voices, 'eigenvoice')} from {source}."))
-    if complaints.count:
-        raise typer.Exit(1)

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from voxfactor.cli.arguments import Channel, DatabasePath
-from voxfactor.cli.output import Complaints, printable
+from voxfactor.cli.output import printable
 from voxfactor.errors import SettingsError
 
 
@@ -23,13 +23,10 @@ def calibrate(
 
     if undo == bool(sources):
         raise SettingsError("give either a SOURCE of strangers' audio, or --undo")
-    complaints = Complaints()
     with Speakers.open(database) as team:
         if sources:
-            n_stretches = team.calibrate(find_clips(*sources, channel=channel), complaints)
+            n_stretches = team.calibrate(find_clips(*sources, channel=channel))
             print(printable(f"Calibrated {database} on {n_stretches:,} stretches of strangers' speech."))
         else:
             team.uncalibrate()
             print(printable(f"{database} has the stock thresholds."))
-    if complaints.count:
-        raise typer.Exit(1)

@@ -7,15 +7,16 @@ import typer
 
 from voxfactor.choices import HUB_MODELS, Analysis, Method
 from voxfactor.cli.arguments import Channel, DatabasePath, Jobs, Scheduler
-from voxfactor.cli.output import complain, printable, progress, tell
+from voxfactor.cli.output import printable, progress, tell
 from voxfactor.cli.record import recorded
 from voxfactor.errors import SettingsError, SourceError, SpeakerError
+from voxfactor.progress import log_error
 from voxfactor.text import counted
 
 if TYPE_CHECKING:
     from voxfactor import Clip, Speakers
+    from voxfactor.enrolment.changes import Enrolment
     from voxfactor.recognition.settings import Size
-    from voxfactor.store.enrolment import Enrolment
 
 _MOST_ADVICE = 10
 
@@ -30,8 +31,7 @@ def enroll(
         Method | None, typer.Option(help="The kind of model.  [default: auto]", case_sensitive=False)
     ] = None,
     background: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="For map, eigenvoice and eigendistance.  [default: bundled]"),
+        str | None, typer.Option(metavar="FILE", help="From 'background train'.  [default: bundled]")
     ] = None,
     embedding: Annotated[
         str | None,
@@ -61,7 +61,6 @@ def enroll(
     that it keeps.
     """
     from voxfactor import Speakers
-    from voxfactor.recognition.settings import Settings
 
     options = (method, background, embedding, components, factors, front_end, coefficients, deltas)
     new_settings = any(option is not None for option in options)
@@ -70,7 +69,7 @@ def enroll(
             raise SettingsError("--record takes --speaker NAME, and no SOURCE")
         if not sources and not record and not (new_settings and len(team)):
             raise SettingsError("give a SOURCE: an audio file, a folder or a CSV list")
-        analysis = Settings(own_front_end=team.settings.own_front_end).changed(front_end=front_end).front_end
+        analysis = replace(team.settings, method=Method.AUTO, embedding=None).changed(front_end=front_end).front_end
     changes: dict[str, Any] = {"n_coefficients": coefficients, "deltas": deltas}
     analysis = replace(analysis, **{name: value for name, value in changes.items() if value is not None})
     sizes = {"n_components": _size(components, "--components"), "n_factors": _size(factors, "--factors")}
@@ -89,7 +88,7 @@ def enroll(
                 for result in team.enroll_clips(clips):
                     results.append(result)
                     for failure in result.errors:
-                        complain(failure)
+                        log_error(failure)
                     advance(result.n_clips)
         except KeyboardInterrupt:
             tell(f"Interrupted; {database} holds {counted(len(team), 'speaker')}. Run this again to carry on.")
@@ -98,8 +97,6 @@ def enroll(
             _advise(team, results)
             summary = _summary(results) if clips else f"Settings: {team.settings}"
             print(printable(f"{summary}. {database} holds {counted(len(team), 'speaker')}."))
-    if any(result.errors for result in results):
-        raise typer.Exit(1)
 
 
 def _within(clips: "Sequence[Clip]", start: str | None, end: str | None) -> "Clip":
@@ -153,7 +150,7 @@ def _clips(sources: Sequence[str], speaker: str | None, channel: int | None, voi
         raise SettingsError(error.cause, "--speaker") from error
     if clips and all(clip.problem for clip in clips):  # before new settings can refit anyone
         for clip in clips:
-            complain(SourceError(clip.problem or "", clip.subject))
+            log_error(SourceError(clip.problem or "", clip.subject))
         raise typer.Exit(1)
     folders = {Path(clip.path).parent for clip in clips if not clip.origin and not corpus_speaker(Path(clip.path))}
     names = {clip.speaker for clip in clips}

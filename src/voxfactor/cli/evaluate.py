@@ -15,8 +15,8 @@ from voxfactor.cli.arguments import (
     SummaryFormat,
     SummaryFormatOption,
 )
-from voxfactor.cli.output import Complaints, print_json, print_table, progress
-from voxfactor.errors import SettingsError, VoxfactorError, needing_extra
+from voxfactor.cli.output import print_json, print_table
+from voxfactor.errors import SettingsError, needing_extra
 from voxfactor.files import check_replaceable
 from voxfactor.text import counted
 
@@ -64,16 +64,14 @@ def evaluate(
             import matplotlib  # noqa: F401 (fails before the long work)
     if scores:
         check_replaceable(scores, ",".join(_SCORE_COLUMNS).encode(), "a file of scores")
-    complaints, as_json = Complaints(), output_format is SummaryFormat.JSON
+    as_json = output_format is SummaryFormat.JSON
     with Speakers.open(database) as team:
         if reference:
             _timeline(team, Clip(sources[0], channel=channel), reference, collar, false_accept, as_json)
         elif has_pairs:
-            _pairs(team, sources[0], root, scores, complaints, as_json)
+            _pairs(team, sources[0], root, scores, as_json)
         else:
-            _clips(team, find_clips(*sources, channel=channel), false_accept, report, scores, complaints, as_json)
-    if complaints.count:
-        raise typer.Exit(1)
+            _clips(team, find_clips(*sources, channel=channel), false_accept, report, scores, as_json)
 
 
 def _score_row(claim: str, target: bool, ratio: float) -> dict[str, Any]:
@@ -81,26 +79,13 @@ def _score_row(claim: str, target: bool, ratio: float) -> dict[str, Any]:
 
 
 def _clips(
-    team: "Speakers",
-    clips: "list[Clip]",
-    false_accept: float,
-    report: Path | None,
-    scores: Path | None,
-    complaints: Complaints,
-    as_json: bool,
+    team: "Speakers", clips: "list[Clip]", false_accept: float, report: Path | None, scores: Path | None, as_json: bool
 ) -> None:
     import voxfactor
     from voxfactor.evaluation.pages import write_csv
     from voxfactor.evaluation.summary import summary_lines
 
-    with progress("Evaluating", len(clips)) as advance:
-
-        def on_clip(error: VoxfactorError | None) -> None:
-            if error:
-                complaints(error)
-            advance(1)
-
-        result = voxfactor.evaluate(team, clips, on_clip, false_accept=false_accept)
+    result = voxfactor.evaluate(team, clips, false_accept=false_accept)
     if as_json:
         print_json({key: value for key, value in asdict(replace(result, trials=())).items() if key != "trials"})
     else:
@@ -125,14 +110,12 @@ def _clips(
         write_report(report, result, team.speaker_coordinates())
 
 
-def _pairs(
-    team: "Speakers", source: str, root: Path | None, scores: Path | None, complaints: Complaints, as_json: bool
-) -> None:
+def _pairs(team: "Speakers", source: str, root: Path | None, scores: Path | None, as_json: bool) -> None:
     from voxfactor import evaluate_pairs
     from voxfactor.evaluation.pages import write_csv
     from voxfactor.evaluation.summary import verification_lines
 
-    result = evaluate_pairs(team, source, root, complaints)
+    result = evaluate_pairs(team, source, root)
     if as_json:
         print_json({key: value for key, value in asdict(replace(result, scores={})).items() if key != "scores"})
     else:

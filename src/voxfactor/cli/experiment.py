@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from voxfactor.cli.arguments import Jobs, Scheduler
-from voxfactor.cli.output import Complaints, print_table, printable, progress, tell
+from voxfactor.cli.output import print_table, printable, tell
 from voxfactor.errors import SettingsError, VoxfactorError
 
 app = typer.Typer(no_args_is_help=True, help="Repeat a paper's experiments on any corpus.")
@@ -26,19 +26,16 @@ def _numbers(text: str, option: str, most: int) -> list[int]:
 
 
 @contextmanager
-def _experiment(out: str) -> Iterator[Complaints]:
+def _experiment(out: str) -> Iterator[None]:
     if not find_spec("matplotlib"):
         raise VoxfactorError('the figures need matplotlib; in the clone, run: pip install ".[plots]"')
-    complaints = Complaints()
     try:
-        yield complaints
+        yield
     except KeyboardInterrupt:
         tell("Interrupted. Run this again to carry on.")
         raise
     print()
     print(printable(f"The figures, intervals and paired comparisons are in {Path(out, 'report.html')}."))
-    if complaints.count:
-        raise typer.Exit(1)
 
 
 @app.command()
@@ -59,12 +56,12 @@ def mfa(
     Run it again after an interruption, and it carries on.
     """
     sizes = {"components": _numbers(components, "--components", 2048), "factors": _numbers(factors, "--factors", 12)}
-    with _experiment(out) as complaints:
+    with _experiment(out):
         from voxfactor.evaluation.pages import percent_range
         from voxfactor.experiments.cells import Outcome
         from voxfactor.experiments.mfa import run
 
-        results = run(enroll, test, out, **sizes, beyond_paper=not paper_only, progress=progress, on_error=complaints)
+        results = run(enroll, test, out, **sizes, beyond_paper=not paper_only)
         best: dict[tuple[str, str], Outcome] = {}
         for outcome in sorted(results.outcomes.values(), key=lambda outcome: outcome.error):
             if outcome.cell.enrolment == results.design.largest:
@@ -91,13 +88,11 @@ def eigenvoice(
     The n-th smallest enrolment is tested on trials of n clips. Run it again after an interruption, and it carries on.
     """
     sizes = _numbers(eigenvoices, "--eigenvoices", 320)
-    with _experiment(out) as complaints:
+    with _experiment(out):
         from voxfactor.experiments.eigenvoice import run
         from voxfactor.experiments.eigenvoice_cells import GPD, ML
 
-        results = run(
-            enroll, test, background, out, eigenvoices=sizes, n_groups=groups, progress=progress, on_error=complaints
-        )
+        results = run(enroll, test, background, out, eigenvoices=sizes, n_groups=groups)
         rows = [
             [
                 str(condition),

@@ -30,9 +30,9 @@ def listen(
 ) -> None:
     """Name the speaker live, with a line for each change: a display on a terminal, and else JSON. Ctrl-C ends it."""
     from voxfactor import Speakers
+    from voxfactor.audio.clips import SAMPLE_RATE
     from voxfactor.audio.microphone import microphone_blocks
     from voxfactor.audio.pipes import read_pipe
-    from voxfactor.recognition.listening import SAMPLE_RATE
 
     if source not in (None, "-"):
         raise SettingsError("listen reads the microphone, or a pipe with '-'; for a file, use timeline", source)

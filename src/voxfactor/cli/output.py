@@ -26,24 +26,14 @@ def tell(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def complain(error: Exception) -> None:
-    tell(f"error: {error}")
-
-
-class Complaints:
-    """Prints each input's error as it comes, and counts them for the exit status."""
-
-    def __init__(self) -> None:
-        self.count = 0
-
-    def __call__(self, error: Exception) -> None:
-        self.count += 1
-        complain(error)
-
-
 class MessageHandler(logging.Handler):
+    """Prints what the library logs, and remembers for the exit status whether an input was left out."""
+
+    failed = False
+
     def emit(self, record: logging.LogRecord) -> None:
-        tell(f"note: {record.getMessage()}")
+        self.failed |= record.levelno >= logging.ERROR
+        tell(f"{'error' if record.levelno >= logging.ERROR else 'note'}: {record.getMessage()}")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numbers: Sequence[str] = ()) -> None:

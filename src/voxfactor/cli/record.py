@@ -18,19 +18,19 @@ def recorded(speaker: str) -> "Clip":
     import numpy as np
 
     from voxfactor import Clip
+    from voxfactor.audio.clips import SAMPLE_RATE
     from voxfactor.audio.microphone import microphone_blocks
     from voxfactor.diarization.cells import CELLS_PER_SECOND, cell_levels, speech_cells
-    from voxfactor.features.bands import TwoBands, levels_db
-    from voxfactor.recognition.listening import SAMPLE_RATE
-    from voxfactor.store.advice import ENOUGH_SECONDS
+    from voxfactor.enrolment.advice import ENOUGH_SECONDS
+    from voxfactor.features.bands import Filterbanks
 
-    stream, levels, shown = TwoBands().stream(SAMPLE_RATE), np.empty(0), None
+    stream, levels, shown = Filterbanks().stream(SAMPLE_RATE), np.empty(0), None
     blocks: list[np.ndarray] = []
     for block in microphone_blocks(SAMPLE_RATE):
         if not blocks:
             tell(f"Recording {speaker}. Speak as usual, about anything; Ctrl-C gives up.")
         blocks.append(block)
-        levels = np.r_[levels, levels_db(stream.push(block).features)]
+        levels = np.r_[levels, stream.push(block).features["level_db"]]
         cells, seconds = speech_cells(cell_levels(levels)), sum(map(len, blocks)) / SAMPLE_RATE
         wanted = max(ENOUGH_SECONDS - len(cells) // CELLS_PER_SECOND, 0)
         if wanted != shown and (sys.stderr.isatty() or not wanted % 5):

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import typer
-
 from voxfactor.cli.arguments import Format
-from voxfactor.cli.output import Complaints, print_csv_row, print_json, print_table, progress
+from voxfactor.cli.output import print_csv_row, print_json, print_table
 from voxfactor.errors import VoxfactorError
+from voxfactor.progress import log_error, tracked
 
 if TYPE_CHECKING:
     from voxfactor import Clip
@@ -24,28 +23,24 @@ def print_results(
     row_of: Callable[[Result], dict[str, str]],
 ) -> None:
     """JSON and CSV are printed as they come, and a table at the end, without the columns that are empty."""
-    rows, complaints, columns = [], Complaints(), ["path", "start", "end", *csv_columns]
+    rows, columns = [], ["path", "start", "end", *csv_columns]
     if output_format is Format.CSV:
         print_csv_row(columns)
-    with progress("Listening", len(clips)) as advance:
-        for clip, result in zip(clips, results, strict=True):
-            record: dict[str, Any] = {"path": clip.path, "start": clip.start, "end": clip.end}
-            if isinstance(result, VoxfactorError):
-                complaints(result)
-                record["error"] = result.cause
-            elif output_format is Format.TABLE:
-                rows.append({"clip": clip.label} | row_of(result))
-            else:
-                record |= record_of(result)
-            if output_format is Format.JSON:
-                print_json(record)
-            elif output_format is Format.CSV:
-                for rank, candidate in enumerate(record.get("candidates", []), 1):
-                    record |= {f"candidate_{rank}": candidate["speaker"], f"score_{rank}": candidate["score"]}
-                print_csv_row(map(record.get, columns))
-            advance(1)
+    for clip, result in zip(clips, tracked("Listening", results, len(clips)), strict=True):
+        record: dict[str, Any] = {"path": clip.path, "start": clip.start, "end": clip.end}
+        if isinstance(result, VoxfactorError):
+            log_error(result)
+            record["error"] = result.cause
+        elif output_format is Format.TABLE:
+            rows.append({"clip": clip.label} | row_of(result))
+        else:
+            record |= record_of(result)
+        if output_format is Format.JSON:
+            print_json(record)
+        elif output_format is Format.CSV:
+            for rank, candidate in enumerate(record.get("candidates", []), 1):
+                record |= {f"candidate_{rank}": candidate["speaker"], f"score_{rank}": candidate["score"]}
+            print_csv_row(map(record.get, columns))
     if rows:
         header = [name for name in rows[0] if any(row[name] for row in rows)]
         print_table(header, [[row[name] for name in header] for row in rows], numbers=("confidence", "speech"))
-    if complaints.count:
-        raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""Parting the voices in a few minutes of audio. Blocks stand alone, so they run in parallel and in flat memory."""
+"""Diarizing a few minutes of audio. Blocks stand alone, so they run in parallel and in flat memory."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from voxfactor.arrays import Array
+from voxfactor.audio.clips import SAMPLE_RATE
 from voxfactor.diarization.cells import (
     CELL_FRAMES,
     CELLS_PER_SECOND,
@@ -18,12 +19,10 @@ from voxfactor.diarization.cells import (
     cell_scores,
     speech_cells,
 )
-from voxfactor.diarization.voices import Likeness, Voice, merged
-from voxfactor.embedding.voices import clip_vector
-from voxfactor.features.bands import Band, levels_db
-from voxfactor.features.speech import Frames
-from voxfactor.recognition.gallery import frame_scores
-from voxfactor.recognition.listening import QUIETEST_PEAK, SAMPLE_RATE
+from voxfactor.diarization.voices import Affinity, Voice, merged
+from voxfactor.features.bands import Band, features_of
+from voxfactor.features.utterances import QUIETEST_PEAK
+from voxfactor.recognition.enrolled import Enrolled
 from voxfactor.recognition.recogniser import Recogniser
 
 CELL_SAMPLES = SAMPLE_RATE // CELLS_PER_SECOND
@@ -50,7 +49,7 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Parted:
+class Diarized:
     """The cells that hold speech, each one's index among the `voices`, and each voice's frames."""
 
     cells: Array
@@ -77,62 +76,61 @@ def blocks_of(chunks: Iterable[Array]) -> Iterator[Block]:
 
 
 def block_speech(recogniser: Recogniser, block: Block) -> tuple[Array, Array]:
-    """The cells that hold speech, counted from the block's start, and their frames, (cells, 10, d)."""
-    stream = recogniser.front_end.stream(SAMPLE_RATE)
+    """The cells that hold speech, counted from the block's start, and their frames, (cells, 10)."""
+    front_end = recogniser.settings.filterbanks
     # The padding completes the last cell's windows.
-    padded = np.pad(block.samples, (0, stream.overhang), "reflect" if len(block.samples) else "constant")
-    frames = Frames.joined([stream.push(padded), stream.flush()]).features
+    overhang = front_end.window_samples - front_end.hop_samples
+    padded = np.pad(block.samples, (0, overhang), "reflect" if len(block.samples) else "constant")
+    frames = front_end.stream(SAMPLE_RATE).push(padded, last=True).features
     audible = len(block.samples) and np.abs(block.samples).max() >= QUIETEST_PEAK
-    cells = speech_cells(cell_levels(levels_db(frames[: len(frames) if audible else 0])))
-    return cells, frames[: len(frames) // CELL_FRAMES * CELL_FRAMES].reshape(-1, CELL_FRAMES, frames.shape[1])[cells]
+    cells = speech_cells(cell_levels(frames["level_db"][: len(frames) if audible else 0]))
+    return cells, frames[: len(frames) // CELL_FRAMES * CELL_FRAMES].reshape(-1, CELL_FRAMES)[cells]
 
 
-class Parter:
-    """Mixtures place the boundaries, frame by frame. The eigenspace and embeddings then group what lies between."""
+class Segmenter:
+    """Mixtures place the boundaries, frame by frame. I-vectors and embeddings then cluster what lies between."""
 
     def __init__(self, recogniser: Recogniser, band: Band) -> None:
-        self._recogniser, self._band = recogniser, band
-        self._model, self._gallery = recogniser.reference.bands[band], recogniser.rosters[band].gallery
-        self.likeness = Likeness(self._model.plda, self._gallery.scale if recogniser.network else None)
+        self._recogniser, self._band, self._enrolled = recogniser, band, recogniser.bands[band]
+        _, scale = self._enrolled.galleries.get("embedding", (None, None))
+        self.affinity = Affinity(self._enrolled.plda.model.plda, scale)
 
-    def __call__(self, block: Block) -> Parted:
+    def __call__(self, block: Block) -> Diarized:
         cells, frames = block_speech(self._recogniser, block)
         if not len(cells):
-            return Parted(cells, cells, [], [])
-        speech = _Speech(self._recogniser, self._band, frames)
-        baseline = frame_scores([self._model.prior_coefficients], speech.phi)[0]
-        followed = self._followed(speech, cells)
-        scores = np.zeros((len(cells), 1))  # the prior, which stands for anyone else
-        if len(followed):
-            scores = np.hstack([scores, cell_scores(self._gallery.frame_ratios(speech.phi, baseline, followed))])
-        voices, labels = self._grouped(speech, _pieces(best_path(scores, cells), cells))
+            return Diarized(cells, cells, [], [])
+        speech, mfa = _Speech(self._enrolled, frames), self._enrolled.mfa
+        scores = cell_scores(self._enrolled.frame_ratios(speech.features, self._followed(speech, cells)))
+        scores = np.c_[np.zeros(len(cells)), scores]  # the UBM stands for anyone else
+        voices, labels = self._clustered(speech, _pieces(best_path(scores, cells), cells))
 
-        strangers = [
-            own
-            for own in (labels == label for label in range(len(voices)))
-            if own.sum() >= _FEWEST_MODELLED_CELLS and scores[own].mean(0).max() < _EXPLAINED_NATS
+        unexplained = [
+            frames[its].ravel()
+            for its in (labels == label for label in range(len(voices)))
+            if its.sum() >= _FEWEST_MODELLED_CELLS and scores[its].mean(0).max() < _EXPLAINED_NATS
         ]
-        if strangers:
-            thetas = [self._own_coefficients(speech.of(own)) for own in strangers]
-            scores = np.hstack([scores, cell_scores(frame_scores(thetas, speech.phi) - baseline)])
-            voices, labels = self._grouped(speech, _pieces(best_path(scores, cells), cells))
-        return Parted(block.first_cell + cells, labels, voices, [speech.of(labels == i) for i in range(len(voices))])
-
-    def _own_coefficients(self, speech: Array) -> Array:
-        frames = self._model.thinned(speech, min(len(speech) // FRAME_STEP, _MOST_MODELLED_FRAMES))
-        return self._model.coefficients(self._model.adapted(frames, _OWN_PRIOR_FRAMES, 1))
+        if unexplained:
+            kept = (
+                features_of(each, self._band, min(len(each) // FRAME_STEP, _MOST_MODELLED_FRAMES))
+                for each in unexplained
+            )
+            mixtures = [mfa.adapted(each, _OWN_PRIOR_FRAMES, 1) for each in kept]
+            scores = np.c_[scores, cell_scores(mfa.frame_ratios(speech.features, mixtures)[0])]
+            voices, labels = self._clustered(speech, _pieces(best_path(scores, cells), cells))
+        return Diarized(
+            block.first_cell + cells, labels, voices, [frames[labels == i].ravel() for i in range(len(voices))]
+        )
 
     def _followed(self, speech: "_Speech", cells: Array) -> Array:
         """Those whose mixtures score every frame: everyone present, or the nearest to any stretch."""
-        members = self._recogniser.members[self._band]
-        if len(members) <= MOST_FOLLOWED:
-            return members
-        points = np.array([speech.point(piece) for piece in _pieces(np.zeros(len(cells)), cells)])
-        nearest: Array = members[np.argsort(-self._gallery.point_scores(points).max(0)[members])[:MOST_FOLLOWED]]
-        return nearest
+        people = np.flatnonzero(self._recogniser.present)
+        if len(people) > MOST_FOLLOWED:
+            ratios = self._enrolled.ivectors.scorer(speech.ivectors(_pieces(np.zeros(len(cells)), cells)))
+            people = people[np.argsort(-ratios.max(0)[people])[:MOST_FOLLOWED]]
+        return people
 
-    def _grouped(self, speech: "_Speech", pieces: list[tuple[int, int]]) -> tuple[list[Voice], Array]:
-        voices, homes = merged([speech.voice(piece) for piece in pieces], self.likeness, ONE_VOICE_ABOVE)
+    def _clustered(self, speech: "_Speech", pieces: list[tuple[int, int]]) -> tuple[list[Voice], Array]:
+        voices, homes = merged(speech.voices(pieces), self.affinity, ONE_VOICE_ABOVE)
         return voices, np.repeat(homes, [stop - start for start, stop in pieces])
 
 
@@ -154,23 +152,18 @@ def _pieces(path: Array, cells: Array) -> list[tuple[int, int]]:
 class _Speech:
     """A block's speech, with each stretch of cells measured once."""
 
-    def __init__(self, recogniser: Recogniser, band: Band, frames: Array) -> None:
-        self._frames, self._network, self._model = frames, recogniser.network, recogniser.reference.bands[band]
-        aligner = self._model.space.aligner
-        self.phi = aligner.basis.expand(band.cepstra(self.of(slice(None)))[::FRAME_STEP], np.float32)
-        self._shares = aligner.shares(self.phi, FRAME_STEP)
+    def __init__(self, enrolled: Enrolled, frames: Array) -> None:
+        self._frames, self._plda, self._embedding = frames, enrolled.plda, enrolled.backends.get("embedding")
+        self.features = features_of(frames.ravel(), self._plda.output)[::FRAME_STEP]
         self._voices: dict[tuple[int, int], Voice] = {}
 
-    def of(self, cells: Array | slice) -> Array:
-        return self._frames[cells].reshape(-1, self._frames.shape[-1])
+    def ivectors(self, pieces: list[tuple[int, int]]) -> Array:
+        parts = [self.features[start * SCORED_FRAMES : stop * SCORED_FRAMES] for start, stop in pieces]
+        return self._plda.ivectors(parts, [FRAME_STEP] * len(parts))
 
-    def point(self, piece: tuple[int, int]) -> Array:
-        span = slice(piece[0] * SCORED_FRAMES, piece[1] * SCORED_FRAMES)
-        return self._model.point(self._model.space.aligner.summed(self._shares[:, span], self.phi[:, span]))
-
-    def voice(self, piece: tuple[int, int]) -> Voice:
-        if piece not in self._voices:
-            speech = self.of(slice(*piece))
-            vector = clip_vector(self._network, self._model.band, speech) if self._network else None
-            self._voices[piece] = Voice(len(speech), self.point(piece), vector)
-        return self._voices[piece]
+    def voices(self, pieces: list[tuple[int, int]]) -> list[Voice]:
+        if fresh := [piece for piece in pieces if piece not in self._voices]:
+            batch = [self._frames[slice(*piece)].ravel() for piece in fresh]
+            embeddings = self._embedding.extract(batch) if self._embedding else [None] * len(batch)
+            self._voices |= zip(fresh, map(Voice, map(len, batch), self.ivectors(fresh), embeddings), strict=True)
+        return [self._voices[piece] for piece in pieces]

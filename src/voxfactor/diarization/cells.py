@@ -5,7 +5,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from voxfactor.arrays import Array
 from voxfactor.features.speech import FRAMES_PER_SECOND
-from voxfactor.recognition.gallery import softened
 
 CELL_FRAMES = 10
 CELLS_PER_SECOND = FRAMES_PER_SECOND // CELL_FRAMES
@@ -46,7 +45,7 @@ def speech_cells(levels: Array) -> Array:
 
 def cell_scores(ratios: Array) -> Array:
     """Frames' log likelihood ratios, (speakers, T), as each cell's total, (cells, speakers)."""
-    totals: Array = softened(ratios).reshape(len(ratios), -1, SCORED_FRAMES).sum(2).T
+    totals: Array = ratios.reshape(len(ratios), ratios.shape[1] // SCORED_FRAMES, SCORED_FRAMES).sum(2).T
     return totals
 
 

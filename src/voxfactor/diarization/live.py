@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxfactor.arrays import Array
+from voxfactor.audio.clips import SAMPLE_RATE
 from voxfactor.audio.decode import Converter, sample_blocks
 from voxfactor.diarization.blocks import CELL_SAMPLES, MOST_FOLLOWED
 from voxfactor.diarization.cells import (
@@ -19,13 +20,12 @@ from voxfactor.diarization.cells import (
     is_speech,
 )
 from voxfactor.diarization.naming import Offset
-from voxfactor.features.bands import PEAK_REACH, Band, levels_db
+from voxfactor.features.bands import PEAK_REACH, Band, features_of
+from voxfactor.features.utterances import QUIETEST_PEAK
 from voxfactor.parallel import single_threaded_blas
-from voxfactor.recognition.calibration import Question, probability
-from voxfactor.recognition.decision import Assessment
-from voxfactor.recognition.gallery import frame_scores
-from voxfactor.recognition.listening import QUIETEST_PEAK, SAMPLE_RATE
+from voxfactor.recognition.calibration import Question
 from voxfactor.recognition.recogniser import Recogniser
+from voxfactor.recognition.trials import Trials
 
 _KEPT_CELLS = 30
 _FEWEST_JUDGED_CELLS = 4
@@ -58,14 +58,12 @@ class Stream:
     def __init__(self, recogniser: Recogniser, sample_rate: int, false_accept: float) -> None:
         self._recogniser, self._false_accept = recogniser, false_accept
         self._converter = Converter(sample_rate, SAMPLE_RATE)
-        self._features = recogniser.front_end.stream(SAMPLE_RATE)
-        self._samples, self._frames = (
-            np.empty(0, np.float32),
-            np.empty((0, recogniser.front_end.n_features), np.float32),
-        )
+        self._features = recogniser.settings.filterbanks.stream(SAMPLE_RATE)
+        self._samples = np.empty(0, np.float32)
+        self._frames = self._features.push(self._samples).features
         self._levels: deque[float] = deque(maxlen=CONTEXT_CELLS)
         self._cells: deque[_Cell] = deque(maxlen=_KEPT_CELLS)
-        self._band, self._followed = Band.TELEPHONE, recogniser.members[Band.TELEPHONE][:MOST_FOLLOWED]
+        self._band, self._followed = Band.TELEPHONE, np.flatnonzero(recogniser.present)[:MOST_FOLLOWED]
         self._n_ticks = self._n_cells = self._since_look = 0
         self._person: int | None = None
         self._start, self._offset = -1, Offset()
@@ -96,7 +94,7 @@ class Stream:
             return None
         frames, self._frames = self._frames[:CELL_FRAMES], self._frames[CELL_FRAMES:]
         self._n_cells += 1
-        self._levels.append(cell_levels(levels_db(frames))[0])
+        self._levels.append(cell_levels(frames["level_db"])[0])
         if not is_speech(np.array(self._levels[-1]), np.array(self._levels)) or np.abs(samples).max() < QUIETEST_PEAK:
             return None
         earlier = [cell.frames for cell in self._cells][-PEAK_REACH:]
@@ -107,48 +105,40 @@ class Stream:
             np.array([cell.scores for cell in self._cells]), np.array([cell.index for cell in self._cells])
         )
         run = list(self._cells)[np.flatnonzero(np.r_[True, np.diff(path) != 0])[-1] :]
-        leader = self._recogniser.rosters[self._band].people[self._followed[path[-1] - 1]] if path[-1] else None
+        leader = self._followed[path[-1] - 1] if path[-1] else None
         agrees = (self._started and leader == self._person) or (self._settled and len(run) == len(self._cells))
         if len(run) < _FEWEST_JUDGED_CELLS or self._since_look < _CELLS_BETWEEN_LOOKS[bool(agrees)]:
             return None
         return self._look(run)
 
     def _scores(self, cells: list[Array], n_scored: int) -> Array:
-        """The last cells' scores: of the prior, which stands for anyone else, and then of those followed."""
-        gallery = self._recogniser.rosters[self._band].gallery
-        frames = self._band.cepstra(np.concatenate(cells))[-n_scored * CELL_FRAMES :: FRAME_STEP]
-        phi = gallery.model.space.aligner.basis.expand(frames, np.float32)
-        baseline = frame_scores([gallery.model.prior_coefficients], phi)[0]
-        scores = cell_scores(gallery.frame_ratios(phi, baseline, self._followed))
+        """The last cells' scores: of the UBM, which stands for anyone else, and then of those followed."""
+        frames = features_of(np.concatenate(cells), self._band)[-n_scored * CELL_FRAMES :: FRAME_STEP]
+        scores = cell_scores(self._recogniser.bands[self._band].frame_ratios(frames, self._followed))
         return np.hstack([np.zeros((len(scores), 1)), scores])
 
     def _look(self, run: list[_Cell]) -> Event | None:
         recogniser, self._since_look = self._recogniser, 0
-        assessment = Assessment(recogniser, recogniser.hear(np.concatenate([cell.frames for cell in run])))
-        self._follow(assessment)
+        trials = recogniser.score([np.concatenate([cell.frames for cell in run])])
+        self._follow(trials)
         self._settled = len(run) >= _FEWEST_UNKNOWN_CELLS
-        best = int(assessment.people[0])
-        self._offset.add(assessment)
-        (odds,), (rate,) = assessment.answer(Question.OPEN, assessment.people[:1], self._offset.value)
-        wanted = max(_KEPT_NAME_RATE, self._false_accept) if best == self._person else self._false_accept
-        person = best if recogniser.passes(Question.OPEN, rate, wanted) else None
-        if (person is None and not (self._settled and assessment.heard.is_voice)) or (
-            self._started and person == self._person
-        ):
+        self._offset.add(trials)
+        guess = self._offset.guess(trials)
+        wanted = max(_KEPT_NAME_RATE, self._false_accept) if guess.person == self._person else self._false_accept
+        person = guess.person if recogniser.accepts(Question.OPEN, guess.rate, wanted) else None
+        if (person is None and not (self._settled and guess.is_voice)) or (self._started and person == self._person):
             return None
         self._person, self._started = person, True
         name = None if person is None else recogniser.names[person]
         self._start = max(run[0].index, self._start + 1)
-        return Event(self.seconds, self._start / CELLS_PER_SECOND, name, probability(odds))
+        return Event(self.seconds, self._start / CELLS_PER_SECOND, name, guess.confidence)
 
-    def _follow(self, assessment: Assessment) -> None:
+    def _follow(self, trials: Trials) -> None:
         """Keep to the band that the stream has, and in a large database to the likeliest speakers."""
-        members = self._recogniser.members
-        band = assessment.heard.band if len(members[Band.WIDE]) == len(members[Band.TELEPHONE]) else Band.TELEPHONE
-        followed = members[band]
+        band, followed = self._recogniser.band_for(trials.batch[0]), np.flatnonzero(self._recogniser.present)
         if len(followed) > MOST_FOLLOWED:
-            people = self._recogniser.rosters[band].people
-            followed = np.sort(np.searchsorted(people, assessment.people[:MOST_FOLLOWED]))
+            people, scores = trials.best(MOST_FOLLOWED)
+            followed = np.sort(people[np.isfinite(scores)])
         if band is not self._band or not np.array_equal(followed, self._followed):
             self._band, self._followed = band, followed
             all_scores = self._scores([cell.frames for cell in self._cells], len(self._cells))

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.diarization.voices import Likeness, Voice
+from voxfactor.diarization.voices import Affinity, Voice
 from voxfactor.parallel import ordered_map
 from voxfactor.recognition.calibration import Question, probability
-from voxfactor.recognition.decision import Assessment
 from voxfactor.recognition.recogniser import Recogniser
+from voxfactor.recognition.trials import Trials
+from voxfactor.recognition.voicelike import sounds_like_a_voice
 
 # A little more than the whole offset, since the mean is shrunk towards 0.
 _OFFSET_SHARE = 1.1
@@ -25,7 +26,7 @@ _UNLIKE_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Guess:
-    """The nearest enrolled `person`, if any, and the share of strangers that would do as well."""
+    """The nearest enrolled `person`, if any, and the share of impostors that would do as well."""
 
     is_voice: bool
     person: int | None = None
@@ -34,41 +35,37 @@ class Guess:
 
 
 class Offset:
-    """A room and its noise move everyone's evidence alike. The rivals of each stretch of speech show by how much."""
+    """A room and its noise move everyone's scores alike. The rivals of each stretch of speech show by how much."""
 
     def __init__(self) -> None:
-        self._total: Array | float = 0.0
+        self._totals: dict[str, float] = {}
         self._weight = 0.0
 
-    def add(self, assessment: Assessment) -> None:
-        if assessment.heard.is_voice and (offset := assessment.offset) is not None:
-            weight = min(assessment.heard.n_frames / _FULL_WEIGHT_FRAMES, 1)
+    def add(self, trials: Trials) -> None:
+        """Learn from the trials of one stretch."""
+        if trials.is_voice[0] and (offsets := trials.offsets()):
+            weight = min(len(trials.batch[0]) / _FULL_WEIGHT_FRAMES, 1)
             kept = min(1.0, _MOST_WEIGHT / (self._weight + weight))  # a stream's room can change
-            self._total, self._weight = kept * (self._total + weight * offset), kept * (self._weight + weight)
+            self._totals = {name: kept * (self._totals.get(name, 0) + weight * each) for name, each in offsets.items()}
+            self._weight = kept * (self._weight + weight)
 
-    @property
-    def value(self) -> Array | float:
-        return _OFFSET_SHARE * self._total / (1 + self._weight)
+    def guess(self, trials: Trials) -> Guess:
+        offsets = {name: _OFFSET_SHARE * total / (1 + self._weight) for name, total in self._totals.items()}
+        odds, rates = trials.calibrated(Question.OPEN, best := trials.best(1)[0], offsets)
+        return Guess(trials.is_voice[0], best.item(), rates.item(), probability(odds.item()))
 
 
 def guesses_of(recogniser: Recogniser, samples: Sequence[Array]) -> list[Guess]:
     if not recogniser.present.any():
-        return [Guess(recogniser.hear(speech).is_voice) for speech in samples]
-    assessments, offset = (
-        list(ordered_map(lambda speech: Assessment(recogniser, recogniser.hear(speech)), samples)),
-        Offset(),
-    )
-    for each in assessments:
-        offset.add(each)
-    guesses = []
-    for each in assessments:
-        (odds,), (rate,) = each.answer(Question.OPEN, each.people[:1], offset.value)
-        guesses.append(Guess(each.heard.is_voice, int(each.people[0]), float(rate), probability(odds)))
-    return guesses
+        return [Guess(sounds_like_a_voice(recogniser.settings.background, speech)) for speech in samples]
+    scored, offset = list(ordered_map(lambda speech: recogniser.score([speech]), samples)), Offset()
+    for trials in scored:
+        offset.add(trials)
+    return [*map(offset.guess, scored)]
 
 
 def people_of(
-    guesses: Sequence[Guess], voices: Sequence[Voice], likeness: Likeness, recogniser: Recogniser, false_accept: float
+    guesses: Sequence[Guess], voices: Sequence[Voice], affinity: Affinity, recogniser: Recogniser, false_accept: float
 ) -> tuple[list[int | None], dict[int, float]]:
     """Each voice's person, and each person's confidence.
 
@@ -85,11 +82,11 @@ def people_of(
             continue
         if guess.person not in found:
             wanted = min(false_accept * n_present / (n_present - len(found)), _LOOSEST_RATE)
-        elif likeness(voice, [found[guess.person]])[0] > _LIKE_ENOUGH:
+        elif affinity(voice, [found[guess.person]])[0] > _LIKE_ENOUGH:
             wanted = 1
         else:
             wanted = _UNLIKE_SHARE * false_accept
-        if recogniser.passes(Question.OPEN, guess.rate, wanted if false_accept < _LOOSEST_RATE else false_accept):
+        if recogniser.accepts(Question.OPEN, guess.rate, wanted if false_accept < _LOOSEST_RATE else false_accept):
             people[index] = guess.person
             found[guess.person] = found[guess.person].joined(voice) if guess.person in found else voice
             confidences.setdefault(guess.person, guess.confidence)

@@ -18,11 +18,11 @@ _EMBEDDING_MIDPOINT = 3.5
 
 @dataclass(frozen=True, eq=False)
 class Voice:
-    """The mean `point` and embedding `vector` of `n_frames` of speech. Voices with different `person`s never merge."""
+    """The mean `ivector` and `embedding` of `n_frames` of speech. Voices with different `person`s never merge."""
 
     n_frames: int
-    point: Array
-    vector: Array | None
+    ivector: Array
+    embedding: Array | None
     person: int | None = None
 
     def joined(self, other: "Voice") -> "Voice":
@@ -31,51 +31,45 @@ class Voice:
         def mean(one: Array, another: Array) -> Array:
             return np.asarray((self.n_frames * one + other.n_frames * another) / n_frames)
 
-        vector = None if self.vector is None or other.vector is None else mean(self.vector, other.vector)
-        return Voice(n_frames, mean(self.point, other.point), vector, self.person)
+        embedding = None if self.embedding is None or other.embedding is None else mean(self.embedding, other.embedding)
+        return Voice(n_frames, mean(self.ivector, other.ivector), embedding, self.person)
 
 
 @dataclass(frozen=True, eq=False)
-class Likeness:
+class Affinity:
     """A log likelihood ratio of one voice against two. `scale` is that of an embedding model's cosines."""
 
     plda: Plda
     scale: tuple[float, float] | None
 
-    def _fit(self, trust: Array, sums: Array) -> Array:
-        spread = 1 + trust[..., None] * self.plda.between
-        fit: Array = 0.5 * (sums**2 * self.plda.between / spread - np.log(spread)).sum(-1)
-        return fit
-
     def __call__(self, one: Voice, others: Sequence[Voice]) -> Array:
         everyone = [one, *others]
-        trust = np.minimum(np.array([voice.n_frames for voice in everyone]) / _TRAINED_FRAMES, _MOST_TRUST)
-        sums = trust[:, None] * np.array([voice.point for voice in everyone])
-        apart = self._fit(trust, sums)
-        ratios: Array = self._fit(trust[0] + trust[1:], sums[0] + sums[1:]) - apart[0] - apart[1:]
+        counts = np.minimum([[voice.n_frames / _TRAINED_FRAMES] for voice in everyone], _MOST_TRUST)
+        scorer = self.plda.scorer(np.array([voice.ivector for voice in others]), counts[1:], counts[0, 0])
+        ratios: Array = scorer(one.ivector[None])[0]
         if self.scale:
-            vectors = unit_length(np.array([voice.vector for voice in everyone]))
+            embeddings = unit_length(np.array([voice.embedding for voice in everyone]))
             ratios += _EMBEDDING_WEIGHT * (
-                (vectors[1:] @ vectors[0] - self.scale[0]) / self.scale[1] - _EMBEDDING_MIDPOINT
+                (embeddings[1:] @ embeddings[0] - self.scale[0]) / self.scale[1] - _EMBEDDING_MIDPOINT
             )
         return ratios
 
 
 def merged(
-    voices: Sequence[Voice], likeness: Likeness, threshold: float, most: int | None = None
+    voices: Sequence[Voice], affinity: Affinity, threshold: float, most: int | None = None
 ) -> tuple[list[Voice], Array]:
     """Join the likest two for as long as they pass `threshold`, or there are more than `most`.
 
     Returns what is left, and where each of the given voices went.
     """
 
-    def likeness_of(one: Voice, others: Sequence[Voice]) -> Array:
-        return np.where([other.person == one.person for other in others], likeness(one, others), -np.inf)
+    def affinity_of(one: Voice, others: Sequence[Voice]) -> Array:
+        return np.where([other.person == one.person for other in others], affinity(one, others), -np.inf)
 
     voices, homes = list(voices), np.arange(len(voices))
     ratios = np.full((len(voices), len(voices)), -np.inf)
     for index in range(1, len(voices)):
-        ratios[index, :index] = ratios[:index, index] = likeness_of(voices[index], voices[:index])
+        ratios[index, :index] = ratios[:index, index] = affinity_of(voices[index], voices[:index])
     left = list(range(len(voices)))
     while len(left) > 1:
         kept, gone = sorted(divmod(int(ratios.argmax()), len(voices)))
@@ -85,5 +79,5 @@ def merged(
         left.remove(gone)
         ratios[gone] = ratios[:, gone] = -np.inf
         if others := [index for index in left if index != kept]:
-            ratios[kept, others] = ratios[others, kept] = likeness_of(voices[kept], [voices[index] for index in others])
+            ratios[kept, others] = ratios[others, kept] = affinity_of(voices[kept], [voices[index] for index in others])
     return [voices[index] for index in left], np.searchsorted(left, homes)

@@ -1,4 +1,4 @@
-"""Placing a speaker: maximum likelihood eigen-decomposition (MLED), its MAP form, and plain MAP adaptation."""
+"""Estimating a speaker: maximum likelihood eigen-decomposition (MLED), its MAP form, and plain MAP adaptation."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def posterior_precisions(space: Eigenspace, statistics: BaumWelch, prior_strengt
 
 
 def estimate_weights(space: Eigenspace, statistics: BaumWelch, prior_strength: float) -> Array:
-    """The best weights, (n, K), for the posteriors that gave these statistics."""
+    """The best weights, w = inv(A + prior_strength I) b, (n, K), for the posteriors that gave these statistics."""
     matrices, vectors = posterior_precisions(space, statistics, prior_strength)
     return np.linalg.solve(matrices, vectors[:, :, None])[:, :, 0]
 

@@ -1,11 +1,11 @@
-"""What tells voices apart, against what varies within one: LDA, and probabilistic LDA on the coordinates."""
+"""What tells voices apart, against what varies within one: LDA, and probabilistic LDA on the weights."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from voxfactor.arrays import Array, unit_length
+from voxfactor.arrays import Array, row_products, unit_length
 from voxfactor.errors import SettingsError
 
 
@@ -28,7 +28,7 @@ def discriminants(points: Array, speakers: Array, shrinkage: float) -> tuple[Arr
 
 @dataclass(frozen=True, eq=False)
 class Plda:
-    """Coordinates, centred and brought to unit length, are a voice plus what varies within it: channel and words.
+    """Eigenvoice weights, centred and of unit length, are a voice plus what varies within it: channel and words.
 
     After `axes`, (K, K), the second part has unit variance and the voice has variances `between`, (K,).
     """
@@ -38,21 +38,24 @@ class Plda:
     between: Array
 
     @classmethod
-    def fit(cls, coordinates: Array, speakers: Array, shrinkage: float = 0.2) -> "Plda":
-        centre = coordinates.mean(0, dtype=np.float64)
-        return cls(centre, *discriminants(unit_length(coordinates - centre), speakers, shrinkage))
+    def fit(cls, weights: Array, speakers: Array, shrinkage: float = 0.2) -> "Plda":
+        centre = weights.mean(0, dtype=np.float64)
+        return cls(centre, *discriminants(unit_length(weights - centre), speakers, shrinkage))
 
-    def project(self, coordinates: Array) -> Array:
-        projected: Array = unit_length(coordinates - self.centre) @ self.axes
-        return projected
+    def project(self, weights: Array) -> Array:
+        """Eigenvoice weights, (n, K) -> the same on PLDA's axes."""
+        return row_products(unit_length(weights - self.centre), self.axes)
 
-    def scorer(self, enrolled: Array) -> Callable[[Array], Array]:
-        """For projected points: clips -> the log likelihood ratio of one voice against two, (clips, enrolled)."""
-        trust = self.between / (self.between + 1)
-        voices, same, other = trust * enrolled, 1 + trust, 1 + self.between
-        slopes = (voices / same).astype(enrolled.dtype).T
-        offsets = 0.5 * (np.log(other / same).sum() - voices**2 @ (1 / same))
-        return lambda clips: clips @ slopes + offsets + 0.5 * (clips**2 @ (1 / other - 1 / same))[:, None]
+    def scorer(self, enrolled: Array, counts: Array | float = 1.0, clip_count: float = 1.0) -> Callable[[Array], Array]:
+        """Projected clips, (n, K) -> the log likelihood ratios of one voice against two, (n, S).
 
-    def scores(self, enrolled: Array, clips: Array) -> Array:
-        return self.scorer(enrolled)(clips)
+        Each of the `enrolled`, (S, K), is the mean of `counts`, (S, 1), points, and a clip of `clip_count`. Apart from
+        what cancels, t points whose sum is s have the log likelihood (g(t) s^2 - log(1 + t between)) / 2 on each axis,
+        where g(t) = between / (1 + t between).
+        """
+        sums, spreads = counts * enrolled, [1 + t * self.between for t in (counts + clip_count, counts, clip_count)]
+        together, theirs, its = (self.between / spread for spread in spreads)
+        slopes = (clip_count * sums * together).astype(enrolled.dtype).T
+        curvatures = np.atleast_2d(clip_count**2 * (together - its) / 2).T
+        constants = (sums**2 * (together - theirs) + np.log(spreads[1] * spreads[2] / spreads[0])).sum(-1) / 2
+        return lambda clips: row_products(clips, slopes) + row_products(clips**2, curvatures) + constants

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from voxfactor.arrays import Array
-from voxfactor.mixture.kernel import Basis, posteriors, triangle
+from voxfactor.arrays import Array, row_products
+from voxfactor.mixture.kernel import posteriors, triangle
 from voxfactor.mixture.model import Mixture
+from voxfactor.mixture.scoring import Stack, basis_for
 from voxfactor.parallel import spans
 
 _BLOCK_FRAMES = 512
@@ -15,7 +16,7 @@ _BLOCK_FRAMES = 512
 
 @dataclass(frozen=True, eq=False)
 class BaumWelch:
-    """Of n stretches of speech: occupancy (n, M), and the frames' summed offsets from the mean voice (n, M, d)."""
+    """Of n utterances: occupancy N_m = sum_t h_tm, (n, M), and offsets F_m = sum_t h_tm (x_t - e0_m), (n, M, d)."""
 
     occupancy: Array
     offsets: Array
@@ -27,31 +28,23 @@ class BaumWelch:
 
 
 class Aligner:
-    """Shares frames among a mixture's components. Only first moments are gathered, since only means adapt."""
+    """Gathers Baum-Welch statistics with a mixture's posteriors. There is no second order, since only means adapt."""
 
     def __init__(self, mixture: Mixture, mean_voice: Array | None = None) -> None:
-        self.basis = Basis.around([mixture], dense=mixture.covariance.dense)
-        theta = self.basis.coefficients(mixture)
-        self._narrowest = self.basis.safe_dtype(mixture, theta)
-        self._thetas = {np.dtype(dtype): theta.astype(dtype) for dtype in (np.float32, np.float64)}
-        self._centres = (mixture.means if mean_voice is None else mean_voice) - self.basis.origin
+        self._basis = basis_for([mixture])
+        stack = Stack.of(mixture, self._basis)
+        self._narrowest = self._basis.safe_dtype(mixture, stack.theta[0])
+        self._stacks = {np.dtype(dtype): stack.astype(dtype) for dtype in (np.float32, np.float64)}
+        self._centres = (mixture.means if mean_voice is None else mean_voice) - self._basis.origin
 
     def row(self, frames: Array, weights: Array | None = None) -> Array:
-        """One row for `BaumWelch.from_rows`."""
-        dtype, row = np.result_type(frames, self._narrowest), np.zeros(self._centres.size + len(self._centres))
+        """Frames, (T, d), with their weights -> [N_m, F_m] of every component in one row, (M (1 + d),)."""
+        dtype, sums = np.result_type(frames, self._narrowest), np.zeros((len(self._centres), 1 + frames.shape[1]))
         for block in spans(len(frames), _BLOCK_FRAMES):
-            phi = self.basis.expand(frames[block], dtype)
-            row += self.summed(self.shares(phi, 1.0 if weights is None else weights[block]), phi)
-        return row
-
-    def shares(self, phi: Array, weights: Array | float) -> Array:
-        """Weighted posteriors, (M, T), of frames that are expanded in `basis`."""
-        return posteriors(self._thetas[phi.dtype], phi, weights)[0]
-
-    def summed(self, shares: Array, phi: Array) -> Array:
-        """The row of those frames."""
-        sums: Array = (shares @ phi[: 1 + self._centres.shape[1]].T).astype(np.float64)
-        sums[:, 1:] = sums[:, 1:] * self.basis.scale - sums[:, :1] * self._centres
+            phi = self._basis.expand(frames[block], dtype)
+            (scores,) = self._stacks[dtype].component_scores(phi)
+            sums += posteriors(scores, 1.0 if weights is None else weights[block])[0] @ phi[: sums.shape[1]].T
+        sums[:, 1:] = sums[:, 1:] * self._basis.scale - sums[:, :1] * self._centres
         return sums.ravel()
 
     def statistics(self, *utterances: Array) -> BaumWelch:
@@ -68,6 +61,9 @@ class Eigenspace:
 
     background: Mixture
     voices: Array
+
+    def __reduce__(self) -> tuple[object, tuple[Mixture, Array]]:
+        return Eigenspace, (self.background, self.voices)  # what is cached is several times as large
 
     @property
     def n_voices(self) -> int:
@@ -99,7 +95,7 @@ class Eigenspace:
 
     @cached_property
     def _packed_grams(self) -> tuple[Array, Array]:
-        """Their upper triangles, and each (i, j)'s place. Placing one clip is mostly reading these from memory."""
+        """Their upper triangles, and each (i, j)'s place. One estimate is mostly reading these from memory."""
         indices, _, entries = triangle(self.n_voices)
         return self.grams.reshape(len(self.grams), -1).take(indices, axis=1), entries
 
@@ -107,7 +103,8 @@ class Eigenspace:
         """A, (n, K, K), and b, (n, K): with the posteriors held, the log likelihood is b'w - w'Aw/2 and a constant."""
         occupancy, offsets = (part.astype(self.voices.dtype) for part in (statistics.occupancy, statistics.offsets))
         halves, entries = self._packed_grams
-        return (occupancy @ halves).take(entries, axis=1), np.tensordot(offsets, self.weighted_voices, 2)
+        vectors = row_products(offsets.reshape(len(offsets), -1), self.weighted_voices.reshape(-1, self.n_voices))
+        return row_products(occupancy, halves).take(entries, axis=1), vectors
 
     def weight_gradient(self, first: Array) -> Array:
         """sum_m V_m' P_m f_m, for first moments (M, d) about a speaker's own means (eq 10, for log likelihoods)."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import KW_ONLY, asdict, dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -16,12 +16,13 @@ from voxfactor.estimators.mixtures import FactorMixture, MixtureEstimator, Seed,
 from voxfactor.estimators.utterances import UtteranceClassifier, by_speaker
 from voxfactor.mce.mixtures import tune_mixtures
 from voxfactor.mce.tuning import Options, Speech, Tuning
-from voxfactor.mixture.device_scoring import scorer_on
 from voxfactor.mixture.model import Mixture
+from voxfactor.mixture.scoring import Scorer
 from voxfactor.parallel import ordered_map
 
 
 @saving.loadable
+@dataclass(eq=False, repr=False)
 class SpeakerClassifier(UtteranceClassifier):
     """Fits a copy of `model` to each speaker's frames, and names the speaker whose copy is likeliest.
 
@@ -32,34 +33,19 @@ class SpeakerClassifier(UtteranceClassifier):
     Fitted attributes: `classes_`, `estimators_` in the same order, and `tuning_`, which says what MCE did.
     """
 
-    def __init__(
-        self,
-        model: MixtureEstimator | None = None,
-        *,
-        pooled: bool = False,
-        mce: bool = False,
-        n_rivals: int = Options.n_rivals,
-        eta: float | None = None,
-        gamma: float | None = None,
-        theta: float | None = None,
-        step: float = Options.step,
-        n_epochs: int = Options.n_epochs,
-        token_frames: int | None = Options.token_frames,
-        held_out: float = Options.held_out,
-        random_state: Seed = 0,
-    ) -> None:
-        self.model = model
-        self.pooled = pooled
-        self.mce = mce
-        self.n_rivals = n_rivals
-        self.eta = eta
-        self.gamma = gamma
-        self.theta = theta
-        self.step = step
-        self.n_epochs = n_epochs
-        self.token_frames = token_frames
-        self.held_out = held_out
-        self.random_state = random_state
+    model: MixtureEstimator | None = None
+    _: KW_ONLY
+    pooled: bool = False
+    mce: bool = False
+    n_rivals: int = Options.n_rivals
+    eta: float | None = None
+    gamma: float | None = None
+    theta: float | None = None
+    step: float = Options.step
+    n_epochs: int = Options.n_epochs
+    token_frames: int | None = Options.token_frames
+    held_out: float = Options.held_out
+    random_state: Seed = 0
 
     def _model(self) -> MixtureEstimator:
         return FactorMixture(16, 6, share="noise", prior_strength=16) if self.model is None else self.model
@@ -92,7 +78,7 @@ class SpeakerClassifier(UtteranceClassifier):
         self.classes_ = classes
         self.estimators_ = estimators
         self.n_features_in_ = estimators[0].n_features_in_
-        self._scorer = scorer_on(estimators[0].device, [estimator.mixture_ for estimator in estimators])
+        self._scorer = Scorer([estimator.mixture_ for estimator in estimators], estimators[0].device)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,6 +1,7 @@
 """Eigenvoices on any feature vectors: the space, and a classifier of speakers placed in it."""
 
 from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from voxfactor.mixture.scoring import Scorer
 from voxfactor.parallel import single_threaded_blas
 
 
+@dataclass(eq=False, repr=False)
 class Eigenvoices(TransformerMixin, BaseEstimator):
     """An eigenspace of `n_voices` dimensions, learnt from background speakers' utterances.
 
@@ -29,18 +31,11 @@ class Eigenvoices(TransformerMixin, BaseEstimator):
     "lda", "mles", "mce" or "total". The fitted attribute is `space_`.
     """
 
-    def __init__(
-        self,
-        model: MixtureEstimator | None = None,
-        n_voices: int = 30,
-        *,
-        reduction: str = "pca",
-        random_state: Seed = 0,
-    ) -> None:
-        self.model = model
-        self.n_voices = n_voices
-        self.reduction = reduction
-        self.random_state = random_state
+    model: MixtureEstimator | None = None
+    n_voices: int = 30
+    _: KW_ONLY
+    reduction: str = "pca"
+    random_state: Seed = 0
 
     def fit(self, X: Iterable[ArrayLike], y: ArrayLike) -> Self:
         reduction, (_, speech) = Reduction(self.reduction), by_speaker(X, y)
@@ -60,6 +55,7 @@ class Eigenvoices(TransformerMixin, BaseEstimator):
             return np.array([mled(self.space_, frames, prior_strength) for frames in utterances])
 
 
+@dataclass(eq=False, repr=False)
 class EigenvoiceClassifier(UtteranceClassifier):
     """Places each speaker in `space`, such as `Eigenvoices(...).fit(...).space_`, by MLED.
 
@@ -71,36 +67,20 @@ class EigenvoiceClassifier(UtteranceClassifier):
     Fitted attributes: `classes_` and `weights_`, (speakers, n_voices).
     """
 
-    def __init__(
-        self,
-        space: Eigenspace,
-        *,
-        decoder: Literal["gmm", "distance", "map"] = "gmm",
-        prior_strength: float = 0.0,
-        mce: Literal["gpd", "lbfgs"] | None = None,
-        n_rivals: int = 3,
-        eta: float = 1.0,
-        gamma: float = 2.0,
-        theta: float = 0.0,
-        step: float = 0.03,
-        n_epochs: int = 3,
-        stiffness: float = 0.4,
-        token_frames: int | None = 50,
-        random_state: Seed = 0,
-    ) -> None:
-        self.space = space
-        self.decoder = decoder
-        self.prior_strength = prior_strength
-        self.mce = mce
-        self.n_rivals = n_rivals
-        self.eta = eta
-        self.gamma = gamma
-        self.theta = theta
-        self.step = step
-        self.n_epochs = n_epochs
-        self.stiffness = stiffness
-        self.token_frames = token_frames
-        self.random_state = random_state
+    space: Eigenspace
+    _: KW_ONLY
+    decoder: Literal["gmm", "distance", "map"] = "gmm"
+    prior_strength: float = 0.0
+    mce: Literal["gpd", "lbfgs"] | None = None
+    n_rivals: int = 3
+    eta: float = 1.0
+    gamma: float = 2.0
+    theta: float = 0.0
+    step: float = 0.03
+    n_epochs: int = 3
+    stiffness: float = 0.4
+    token_frames: int | None = 50
+    random_state: Seed = 0
 
     def _placed(self, utterances: Iterable[Array]) -> Array:
         return np.array([mled(self.space, frames, self.prior_strength) for frames in utterances])

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from itertools import chain, islice
 from numbers import Integral, Real
 from typing import Any, Literal, Self
@@ -15,12 +16,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from voxfactor.arrays import Array
 from voxfactor.estimators import saving
-from voxfactor.mixture.device_scoring import scorer_on
 from voxfactor.mixture.em import Fit, Recipe, fit
 from voxfactor.mixture.frames import Spool
 from voxfactor.mixture.kinds import FactoredKind, Kind, PlainKind
 from voxfactor.mixture.model import Factored, Mixture
-from voxfactor.mixture.scoring import posterior_blocks
+from voxfactor.mixture.scoring import Scorer, posterior_blocks
 from voxfactor.mixture.sizing import fit_sized
 
 FLOAT_TYPES = (np.float64, np.float32)
@@ -40,6 +40,7 @@ def _is_chunked(data: object) -> bool:
     return isinstance(data, Iterable) and not hasattr(data, "shape") and not hasattr(data, "__array__")
 
 
+@dataclass(eq=False, repr=False)
 class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     """What `GaussianMixture` and `FactorMixture` share.
 
@@ -49,13 +50,14 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     iteration, in nats a frame) and `mixture_` (the frozen model).
     """
 
-    n_components: Size
-    max_iter: int
-    tol: float
-    variance_floor: float
-    prior_strength: float
-    random_state: Seed
-    device: str | None
+    n_components: Size = 1
+    _: KW_ONLY
+    max_iter: int = 100
+    tol: float = 1e-4
+    variance_floor: float = 1e-4
+    prior_strength: float = 0.0
+    random_state: Seed = 0
+    device: str | None = None
 
     @abstractmethod
     def _kind(self) -> Kind: ...
@@ -157,7 +159,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def score_samples(self, X: ArrayLike) -> Array:
         """Each frame's log likelihood, (T,)."""
         frames = self._checked(X)
-        return scorer_on(self.device, [self.mixture_]).frame_scores(frames)[:, 0]
+        return Scorer([self.mixture_], self.device).frame_scores(frames)[:, 0]
 
     def score(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log likelihood of the frames."""
@@ -219,6 +221,7 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
 
 
 @saving.loadable
+@dataclass(eq=False, repr=False)
 class GaussianMixture(MixtureEstimator):
     """A Gaussian mixture with "full" or "diag" covariances, started from an LBG codebook.
 
@@ -228,26 +231,8 @@ class GaussianMixture(MixtureEstimator):
     and scoring there, through PyTorch.
     """
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        covariance_type: Literal["full", "diag"] = "full",
-        max_iter: int = 100,
-        tol: float = 1e-4,
-        variance_floor: float = 1e-4,
-        prior_strength: float = 0.0,
-        random_state: Seed = 0,
-        device: str | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.max_iter = max_iter
-        self.tol = tol
-        self.variance_floor = variance_floor
-        self.prior_strength = prior_strength
-        self.random_state = random_state
-        self.device = device
+    _: KW_ONLY
+    covariance_type: Literal["full", "diag"] = "full"
 
     def _kind(self) -> Kind:
         if self.covariance_type not in ("full", "diag"):
@@ -256,6 +241,7 @@ class GaussianMixture(MixtureEstimator):
 
 
 @saving.loadable
+@dataclass(eq=False, repr=False)
 class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MixtureEstimator):
     """A mixture of factor analyzers: Sigma_m = W_m W_m' + Psi_m, with `n_factors` columns in W_m.
 
@@ -265,30 +251,10 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MixtureEs
     Further fitted attributes: `n_factors_`, `loadings_` (M or 1, d, q) and `noise_` (M or 1, d or 1).
     """
 
-    def __init__(
-        self,
-        n_components: Size = 1,
-        n_factors: Size = 2,
-        *,
-        share: Literal["noise", "loadings", "both"] | None = None,
-        isotropic: bool = False,
-        max_iter: int = 100,
-        tol: float = 1e-4,
-        variance_floor: float = 1e-4,
-        prior_strength: float = 0.0,
-        random_state: Seed = 0,
-        device: str | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_factors = n_factors
-        self.share = share
-        self.isotropic = isotropic
-        self.max_iter = max_iter
-        self.tol = tol
-        self.variance_floor = variance_floor
-        self.prior_strength = prior_strength
-        self.random_state = random_state
-        self.device = device
+    n_factors: Size = 2
+    _: KW_ONLY
+    share: Literal["noise", "loadings", "both"] | None = None
+    isotropic: bool = False
 
     def _kind(self) -> Kind:
         if self.share not in (None, "noise", "loadings", "both"):

@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from voxfactor.arrays import Array
-from voxfactor.mixture.device_scoring import DeviceScorer
 from voxfactor.mixture.scoring import Scorer
 
 
@@ -46,7 +45,7 @@ def by_speaker(X: Iterable[ArrayLike], y: ArrayLike, n_features: int | None = No
 class UtteranceClassifier(ClassifierMixin, BaseEstimator):
     classes_: Array
     n_features_in_: int
-    _scorer: Scorer | DeviceScorer
+    _scorer: Scorer
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -3,7 +3,7 @@
 import logging
 import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,12 +12,12 @@ from voxfactor.arrays import Array
 from voxfactor.audio.clips import Clip
 from voxfactor.choices import FALSE_ACCEPT
 from voxfactor.corpus.sources import Clips, as_clips, split_named
-from voxfactor.errors import SourceError, VoxfactorError
+from voxfactor.errors import SourceError
 from voxfactor.evaluation.detection import Detection, calibration_error, detection
 from voxfactor.evaluation.intervals import error_interval
 from voxfactor.names import name_key
-from voxfactor.recognition.calibration import Question
-from voxfactor.recognition.decision import Assessment, Match, assess_clips, check_rate
+from voxfactor.progress import log_error, reporting, tracked
+from voxfactor.recognition.pipeline import Match, recognise
 from voxfactor.speakers import Speakers
 
 _TOP_KS = (1, 3, 5)
@@ -99,49 +99,47 @@ def confidences(trials: Sequence[Trial]) -> tuple[Array, Array]:
     return np.array(stated), np.array([trial.right for trial in trials])
 
 
-def evaluate(
-    speakers: Speakers,
-    clips: Clips,
-    on_clip: Callable[[VoxfactorError | None], object] | None = None,
-    *,
-    false_accept: float = FALSE_ACCEPT,
-) -> Evaluation:
-    """Identify named clips, of whom any not enrolled are strangers. `on_clip` hears None, or why one was not scored."""
-    check_rate(false_accept)
-    report, recogniser, clips = on_clip or (lambda _: None), speakers.recogniser(), as_clips(clips)
+def evaluate(speakers: Speakers, clips: Clips, *, false_accept: float = FALSE_ACCEPT) -> Evaluation:
+    """Identify named clips, of whom any not enrolled are strangers. Why a clip was not scored is logged."""
+    recogniser, clips = speakers.recogniser(), as_clips(clips)
     named, left_out = split_named(clips)
     if not named:
         raise left_out[0] if left_out else SourceError("there are no clips to evaluate")
     for reason in left_out:
-        report(reason)
+        log_error(reason)
     stored = {(clip.path, clip.start, clip.end) for clip in speakers.clips()}
     if n_seen := sum((clip.path, clip.start, clip.end) in stored for _, clip in named):
         logging.getLogger(__name__).warning("%d of these clips were enrolled, which makes the error too low", n_seen)
-    names = recogniser.names
+    names, by_name = recogniser.names, np.array([person for _, person in sorted(recogniser.indices.items())])
+    people = [recogniser.indices.get(name_key(name)) for name, _ in named]
 
-    def conclude(assessment: Assessment, clip: Clip) -> tuple[Match, float, Array, Array]:
-        claims, own = np.arange(len(names)), recogniser.indices.get(name_key(clip.speaker or ""))
-        if len(claims) > _MOST_CLAIMS:
-            random = np.random.default_rng(zlib.crc32(ascii(clip.label).encode()))
-            claims = np.union1d(random.choice(claims, _MOST_CLAIMS, replace=False), claims[own:][: own is not None])
-        ratios = assessment.answer(Question.CLAIM, claims)[0]
-        return assessment.match(false_accept), assessment.match(None).confidence, claims, ratios
+    def claims_on(clip: Clip, person: int | None) -> Array:
+        if len(names) <= _MOST_CLAIMS:
+            return by_name
+        drawn = np.random.default_rng(zlib.crc32(ascii(clip.label).encode())).choice(
+            len(names), _MOST_CLAIMS + 1, False
+        )
+        return drawn if person is None or person in drawn else np.r_[person, drawn[1:]]
 
     truths: list[str] = []
     answers: list[list[str]] = []
-    trials, n_refused = [], 0
-    results = assess_clips(recogniser, [clip for _, clip in named], conclude, max(_TOP_KS))
-    for (name, clip), result in zip(named, results, strict=True):
-        own, refused = recogniser.indices.get(name_key(name)), isinstance(result, VoxfactorError)
-        if not isinstance(result, VoxfactorError):
-            match, closed, claims, ratios = result
-            speaker = name if own is None else names[own]
-            trials.append(Trial(clip, speaker, own is not None, match, closed, [names[i] for i in claims], ratios))
-        if own is not None:
-            truths.append(names[own])
-            answers.append([] if refused else [candidate.speaker for candidate in trials[-1].match.candidates])
-        n_refused += refused
-        report(result if isinstance(result, VoxfactorError) else None)
+    trials = []
+    claims = np.array([claims_on(clip, person) for (_, clip), person in zip(named, people, strict=True)])
+    results = recognise(recogniser, [clip for _, clip in named], false_accept, max(_TOP_KS), claims)
+    decisions = reporting(tracked("Evaluating", results, len(named)))
+    for (name, clip), person, claimed, decision in zip(named, people, claims, decisions, strict=True):
+        speaker = name if person is None else names[person]
+        if decision:
+            found = (
+                decision.open_set,
+                decision.closed_set.confidence,
+                [names[each] for each in claimed],
+                decision.ratios,
+            )
+            trials.append(Trial(clip, speaker, person is not None, *found))
+        if person is not None:
+            truths.append(speaker)
+            answers.append([each.speaker for each in decision.open_set.candidates] if decision else [])
 
     pairs = list(zip(truths, answers, strict=True))
     wrong = {k: np.array([truth not in answer[:k] for truth, answer in pairs]) for k in _TOP_KS}
@@ -155,7 +153,7 @@ def evaluate(
         calibration_error=calibration_error(*confidences(trials)) if trials else None,
         n_trials=len(pairs),
         n_errors=int(wrong[1].sum()),
-        n_refused=n_refused,
+        n_refused=len(named) - len(trials),
         n_left_out=len(clips) - len(named),
         n_speakers=len(set(truths)),
         n_enrolled=len(names),

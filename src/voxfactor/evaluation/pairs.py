@@ -1,30 +1,25 @@
 """Verification on a list of pairs in VoxCeleb's form: 1 or 0 for one voice or two, and two paths."""
 
 import os
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.audio.clips import Clip, Listener, read_clips
+from voxfactor.audio.clips import Clip
 from voxfactor.corpus.lists import read_text
-from voxfactor.embedding.network import front_end_for
 from voxfactor.errors import SourceError
 from voxfactor.evaluation.detection import Detection, detection
 from voxfactor.features.bands import Band
-from voxfactor.progress import OnError, log_error, reporting
-from voxfactor.recognition.assembly import assemble
-from voxfactor.recognition.decision import MOST_TRIAL_FRAMES, Assessment
-from voxfactor.recognition.gallery import Prints
-from voxfactor.recognition.listening import SAMPLE_RATE, Concluding, SpeechSampler
-from voxfactor.recognition.voiceprints import Voiceprint, speech_by_band
+from voxfactor.features.utterances import Utterance, map_utterances
+from voxfactor.progress import reporting
+from voxfactor.recognition.calibration import Question
+from voxfactor.recognition.enrolled import voiceprints_of
+from voxfactor.recognition.pipeline import MOST_TRIAL_FRAMES
+from voxfactor.recognition.recogniser import Recogniser
+from voxfactor.recognition.settings import Settings
 from voxfactor.speakers import Speakers
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -60,47 +55,41 @@ def read_pairs(path: Path) -> list[Pair]:
 
 
 def evaluate_pairs(
-    speakers: Speakers,
-    path: str | os.PathLike[str],
-    root: str | os.PathLike[str] | None = None,
-    on_error: OnError = log_error,
+    speakers: Speakers, path: str | os.PathLike[str], root: str | os.PathLike[str] | None = None
 ) -> PairEvaluation:
-    """Enrol each first file alone, and verify the second against it. The database gives only its embedding model.
+    """Enrol each first file alone, and verify the second against it. The database gives only its background and
+    embedding models.
 
     Paths are relative to `root`, or to the list.
     """
     pairs, folder = read_pairs(Path(path)), Path(path).parent if root is None else Path(root)
-    reference, network = speakers.reference, speakers.settings.network
+    settings = Settings(background=speakers.settings.background, embedding=speakers.settings.embedding)
+    front_end, firsts = settings.filterbanks, [*dict.fromkeys(pair.first for pair in pairs)]
 
-    def measured(names: Iterable[str], measure: Callable[[str, Array], Result]) -> dict[str, Result]:
-        """What `measure` makes of each usable file's speech."""
+    def enroll(_: list[int], utterances: list[Utterance]) -> list[dict[str, bytes]]:
+        return [voiceprints_of(settings, [each.speech]) for each in utterances]
 
-        def listener(clip: Clip) -> Listener[Result]:
-            sampler = SpeechSampler(front_end_for(network), MOST_TRIAL_FRAMES)
-            return Concluding(sampler, lambda sample: measure(clip.speaker or "", sample[0]))
-
-        clips = [Clip(folder / name, name) for name in dict.fromkeys(names)]
-        results = zip(clips, reporting(read_clips(clips, SAMPLE_RATE, listener), on_error), strict=True)
-        return {clip.speaker or "": result for clip, result in results if result is not None}
-
-    def voiceprints(name: str, speech: Array) -> dict[Band, Voiceprint]:
-        return {band: reference.bands[band].voiceprint(speech, network) for band in speech_by_band([speech])}
-
-    enrolled, bands = measured((pair.first for pair in pairs), voiceprints), {}
-    for band, model in reference.bands.items():
-        people = np.flatnonzero([band in own for own in enrolled.values()])
-        bands[band] = people, Prints.of(model, [own[band] for own in enrolled.values() if band in own])
-    recogniser, places = assemble(list(enrolled), bands, reference, network), dict(zip(enrolled, count()))
+    results = map_utterances(enroll, [Clip(folder / name) for name in firsts], front_end, MOST_TRIAL_FRAMES)
+    enrolled = {name: each for name, each in zip(firsts, reporting(results), strict=True) if each}
+    keys = [backend.key for band in Band for backend in settings.backends(band).values()]
+    voiceprints = {key: [each.get(key, b"") for each in enrolled.values()] for key in keys}
+    recogniser = Recogniser(settings, [*map(str, range(len(enrolled)))], voiceprints)
+    people = {name: person for person, name in enumerate(enrolled)}
     claims: dict[str, list[Pair]] = {}
     for pair in pairs:
-        if pair.first in places:
+        if pair.first in people:
             claims.setdefault(pair.second, []).append(pair)
+    claimed = [[people[pair.first] for pair in some] for some in claims.values()]
 
-    def ratios(name: str, speech: Array) -> dict[Pair, float]:
-        heard, people = recogniser.hear(speech), {pair: places[pair.first] for pair in claims[name]}
-        return {pair: Assessment(recogniser.among([own]), heard).verdict(own, 1).score for pair, own in people.items()}
+    def verify(indices: list[int], utterances: list[Utterance]) -> Array:
+        width = max(len(claimed[index]) for index in indices)
+        padded = np.array([np.resize(claimed[index], width) for index in indices])
+        return recogniser.score([each.speech for each in utterances], 0, padded).calibrated(Question.CLAIM, padded)[0]
 
-    found = {pair: ratio for own in measured(claims, ratios).values() for pair, ratio in own.items()}
+    found: dict[Pair, float] = {}
+    rows = map_utterances(verify, [Clip(folder / name) for name in claims], front_end, MOST_TRIAL_FRAMES)
+    for some, ratios in zip(claims.values(), reporting(rows), strict=True):
+        found |= zip(some, [] if ratios is None else ratios.tolist(), strict=False)
     scored = [pair for pair in pairs if pair in found]
     targets, others = (np.array([found[pair] for pair in scored if pair.same is same]) for same in (True, False))
     scores = {pair: found[pair] for pair in scored}

@@ -5,20 +5,20 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.audio.clips import Clip, read_clips
+from voxfactor.audio.clips import Clip, map_batches
 from voxfactor.corpus.sources import split_named
 from voxfactor.errors import SourceError, VoxfactorError
 from voxfactor.experiments.cache import Cache
 from voxfactor.features.front_end import FrontEnd
+from voxfactor.features.utterances import read_utterances
 from voxfactor.names import name_key
-from voxfactor.progress import OnError, Progress
-from voxfactor.recognition.listening import SAMPLE_RATE, SpeechCollector
+from voxfactor.progress import log_error, tracked
 
 _TEST_SHARE = 0.2
 
@@ -101,8 +101,6 @@ class Loader:
 
     front_end: FrontEnd
     cache: Cache
-    progress: Progress
-    on_error: OnError
 
     def load(self, name: str, clips: Sequence[Clip]) -> Corpus:
         named, errors = split_named(clips)
@@ -113,7 +111,7 @@ class Loader:
         stored = self.cache.read("features", key) or self.cache.write("features", key, self._extract(clips))
         causes = zip(clips, stored["causes"].tolist(), strict=True)
         for error in [*errors, *(SourceError(cause, clip.subject) for clip, cause in causes if cause)]:
-            self.on_error(error)
+            log_error(error)
         if not len(stored["frames"]):
             raise SourceError("none of its clips can be used", name)
         speakers = np.array([name_key(speaker) for speaker, _ in named])
@@ -121,11 +119,10 @@ class Loader:
 
     def _extract(self, clips: Sequence[Clip]) -> dict[str, Array]:
         utterances, causes, nothing = [], [], np.empty((0, self.front_end.n_features), np.float32)
-        with self.progress("Extracting features", len(clips)) as advance:
-            for result in read_clips(clips, SAMPLE_RATE, lambda _: SpeechCollector(self.front_end)):
-                utterances.append(nothing if isinstance(result, VoxfactorError) else result)
-                causes.append(result.cause if isinstance(result, VoxfactorError) else "")
-                advance(1)
+        results = map_batches(partial(read_utterances, front_end=self.front_end), clips)
+        for result in tracked("Extracting features", results, len(clips)):
+            utterances.append(nothing if isinstance(result, VoxfactorError) else result.speech)
+            causes.append(result.cause if isinstance(result, VoxfactorError) else "")
         lengths = np.array([len(frames) for frames in utterances])
         return {"frames": np.concatenate(utterances), "lengths": lengths, "causes": np.array(causes)}
 
@@ -147,7 +144,7 @@ class Loader:
             raise SourceError("an experiment needs two or more enrolled speakers, and trials of the same people", test)
         if strangers := sorted(set(everyone.speakers.tolist()) - enrolled):
             cause = f"left out {len(strangers)} speaker(s) who are not enrolled, such as {strangers[0]!r}"
-            self.on_error(SourceError(cause, test))
+            log_error(SourceError(cause, test))
         return enrolments, trials
 
 

@@ -22,7 +22,7 @@ from voxfactor.experiments.eigenvoice_cells import GPD, ML, SYSTEMS, Condition, 
 from voxfactor.features.mfcc import Mfcc
 from voxfactor.mixture.model import Diagonal, Mixture
 from voxfactor.parallel import ordered_map
-from voxfactor.progress import OnError, Progress, counting, log_error, silent
+from voxfactor.progress import tracked
 
 EIGENVOICES = (10, 30, 50)
 N_GROUPS = 40
@@ -60,8 +60,6 @@ def run(
     *,
     eigenvoices: Iterable[int] = EIGENVOICES,
     n_groups: int = N_GROUPS,
-    progress: Progress = silent,
-    on_error: OnError = log_error,
 ) -> Results:
     """Build spaces on `background`, test groups of 11 speakers, and write the tables, figure and report in `out`.
 
@@ -70,7 +68,7 @@ def run(
     cache, sizes = Cache(out, "eigenvoice", _OUTPUTS), sorted(set(eigenvoices))
     enrolment_clips, test_clips, background_clips = _sources(enroll, test, background)
     require_disjoint(background_clips, test_clips)
-    loader = Loader(_FRONT_END, cache, progress, on_error)
+    loader = Loader(_FRONT_END, cache)
     enrolments, clips = loader.paired(enrolment_clips, test, test_clips)
     population = loader.load(Path(background or test).resolve().name, background_clips)
     for other in (*enrolments, clips):
@@ -90,26 +88,18 @@ def run(
 
     wanted = [*product(dict.fromkeys(reduction for reduction, _ in SYSTEMS.values()), sizes), ("pca", 2)]
     cells = list(product(SYSTEMS, range(len(conditions)), sizes))
-    with progress("Training and testing", len(wanted) + len(cells)) as advance:
-        spaces = {}
-        for key, space in zip(wanted, ordered_map(lambda key: _space(population, cache, *key), wanted), strict=True):
-            spaces[key] = space
-            advance(1)
+    built = ordered_map(lambda key: _space(population, cache, *key), wanted)
+    spaces = dict(zip(wanted, tracked("Building spaces", built, len(wanted)), strict=True))
 
-        def work(cell: tuple[str, int, int]) -> Outcome:
-            system, index, size = cell
-            key = (cell, SYSTEMS[system], population.digest, enrolments[index].digest, clips.digest, groups)
-            stored = cache.read("cell", key) or cache.write(
-                "cell", key, run_cell(system, spaces[SYSTEMS[system][0], size], conditions[index], groups)
-            )
-            return Outcome(**stored)
+    def work(cell: tuple[str, int, int]) -> Outcome:
+        system, index, size = cell
+        key = (cell, SYSTEMS[system], population.digest, enrolments[index].digest, clips.digest, groups)
+        space = spaces[SYSTEMS[system][0], size]
+        stored = cache.read("cell", key) or cache.write("cell", key, run_cell(system, space, conditions[index], groups))
+        return Outcome(**stored)
 
-        results = Results(
-            conditions,
-            sizes,
-            groups,
-            dict(zip(cells, counting(ordered_map(work, cells, len(cells), portable=1), advance), strict=True)),
-        )
+    done = tracked("Training and testing", ordered_map(work, cells, len(cells), portable=True), len(cells))
+    results = Results(conditions, sizes, groups, dict(zip(cells, done, strict=True)))
     _write(results, population, spaces["pca", 2], Path(out))
     return results
 

@@ -16,7 +16,7 @@ from voxfactor.experiments.mfa_design import Design
 from voxfactor.experiments.mfa_figures import figures
 from voxfactor.features.mel_cepstrum import MelCepstrum
 from voxfactor.parallel import ordered_map
-from voxfactor.progress import OnError, Progress, counting, log_error, silent
+from voxfactor.progress import tracked
 
 COMPONENTS = (4, 8, 16, 32, 64)
 FACTORS = (2, 4, 6, 8, 10)
@@ -42,8 +42,6 @@ def run(
     components: Iterable[int] = COMPONENTS,
     factors: Iterable[int] = FACTORS,
     beyond_paper: bool = True,
-    progress: Progress = silent,
-    on_error: OnError = log_error,
 ) -> Results:
     """Train on each `enroll` source, identify `test`, and write the tables, figures and report in `out`."""
     cache = Cache(out, "mfa", _OUTPUTS)
@@ -53,15 +51,14 @@ def run(
         if Path(source).resolve() == Path(test).resolve():
             _log.info("%s: the last fifth of each speaker's clips are the trials, and the rest are enrolled", test)
             sources[source], test_clips = corpus.split(sources[source])
-    enrolments, trials = corpus.Loader(MelCepstrum(), cache, progress, on_error).paired(sources, test, test_clips)
+    enrolments, trials = corpus.Loader(MelCepstrum(), cache).paired(sources, test, test_clips)
     sized = recipe_components(enrolments[-1].frames_per_speaker)
     design = Design(sorted(set(components)), sorted(set(factors)), len(enrolments), sized, beyond_paper)
     cells = design.cells()
-    with progress("Training and testing", len(cells)) as advance:
-        done = ordered_map(
-            lambda cell: run_cell(cell, enrolments[cell.enrolment], trials, cache), cells, len(cells), portable=1
-        )
-        outcomes = dict(zip(cells, counting(done, advance), strict=True))
+    done = ordered_map(
+        lambda cell: run_cell(cell, enrolments[cell.enrolment], trials, cache), cells, len(cells), portable=True
+    )
+    outcomes = dict(zip(cells, tracked("Training and testing", done, len(cells)), strict=True))
     claims = list(papers_claims(design, outcomes, [each.name for each in enrolments]))
     claims = [claim for claim in claims if claim.system is not claim.baseline]
     further = list(further_claims(design, outcomes)) if beyond_paper else []

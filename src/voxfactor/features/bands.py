@@ -1,24 +1,25 @@
-"""The default recogniser's front end, which describes each frame both in full and as a telephone would pass it."""
+"""The recogniser's front end, which describes each frame both in full and as a telephone would pass it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from voxfactor.arrays import Array
-from voxfactor.features.front_end import FrontEnd
+from voxfactor.features.front_end import FeatureStream, FrontEnd, deltas
 from voxfactor.features.spectra import band_powers, cepstra, cosine_transform, triangular_filters
+from voxfactor.features.speech import Frames
 
-N_LOG_BANDS = 80
+N_FBANKS = 80
+# The output of a front end that the user chose. The bands name the other features that speakers are modelled on.
+CUSTOM = "custom"
 
 _TELEPHONE_HERTZ = (300.0, 3400.0)
 # Above all that 11 kHz audio can hold, and below where codecs and resamplers roll off.
 _HIGH_HERTZ = (5700.0, 6900.0)
-_N_SLOPES = 16
+_N_DELTAS = 16
 _STEEPEST_DB = 15.0
 _DEEPEST_DB = 70.0
 # The loudest frame is sought over ten stretches of 0.1 s to each side.
@@ -26,111 +27,136 @@ _PEAK_FRAMES = 10
 PEAK_REACH = 10
 _TINY = 1e-30
 
-# A frame's columns. Each band has its cepstra, the slopes of the first few, and the slope of the level.
-_WIDE, _NARROW, _LEVEL, _HIGH_LEVEL, _LOG_BANDS = slice(0, 47), slice(47, 84), 84, 85, slice(86, None)
-
 
 class Band(StrEnum):
     WIDE = "wide"
     TELEPHONE = "telephone"
 
-    @property
-    def _columns(self) -> slice:
-        return _WIDE if self is Band.WIDE else _NARROW
 
-    @property
-    def n_features(self) -> int:
-        return int(self._columns.stop - self._columns.start) + 1
-
-    def cepstra(self, speech: Array) -> Array:
-        """The band's features of consecutive frames. The last says how far each is below the loudest near it."""
-        levels = levels_db(speech)
-        peaks = np.maximum.reduceat(levels, np.arange(0, len(levels), _PEAK_FRAMES))
-        peaks = np.concatenate([peaks[:1].repeat(PEAK_REACH), peaks, peaks[-1:].repeat(PEAK_REACH)])
-        peaks = sliding_window_view(peaks, 2 * PEAK_REACH + 1).max(1).repeat(_PEAK_FRAMES)[: len(levels)]
-        return np.column_stack([speech[:, self._columns], np.maximum(levels - peaks, -_DEEPEST_DB) / 2])
+# Each band's lowest and highest frequency, and its numbers of filters and of cepstra.
+_BANDS = {Band.WIDE: (20.0, 7800.0, 60, 30), Band.TELEPHONE: (*_TELEPHONE_HERTZ, 32, 20)}
+N_FEATURES: dict[str, int] = {band: n_cepstra + _N_DELTAS + 2 for band, (*_, n_cepstra) in _BANDS.items()}
 
 
 @dataclass(frozen=True)
-class TwoBands(FrontEnd):
-    """With a `taper`, "povey" or "hamming", frames also hold Kaldi's log filterbank for an embedding model."""
+class Filterbanks(FrontEnd):
+    """Its frames are records, (T,), whose fields are the outputs:
+
+    wide, telephone                 each band's cepstra
+    wide_deltas, telephone_deltas   the deltas of their first 16
+    level_db, level_delta           the level in the telephone band, which hum and rumble do not reach
+    high_level_db                   the level from 5.7 to 6.9 kHz
+    fbank                           Kaldi's 80 log filterbanks, given a `taper` of "povey" or "hamming"
+    custom, custom_level_db         the features and levels of a `custom` front end
+    """
 
     n_coefficients: int = 30
     sample_rate: int = 16000
     deltas: bool = True
     taper: str | None = None
+    custom: FrontEnd | None = None
 
     speech_range_db: ClassVar[float] = 55.0
 
-    @property
-    def n_static(self) -> int:
-        return self.n_features - 2 * (_N_SLOPES + 1)
-
-    @property
-    def n_features(self) -> int:
-        return int(_LOG_BANDS.start) + (N_LOG_BANDS if self.taper else 0)
+    @cached_property
+    def _dtype(self) -> np.dtype[np.void]:
+        shapes: dict[str, int | tuple[()]] = dict.fromkeys(("level_db", "level_delta", "high_level_db"), ())
+        for band, (*_, n_cepstra) in _BANDS.items():
+            shapes |= {band.value: n_cepstra, f"{band}_deltas": _N_DELTAS}
+        shapes |= {"fbank": N_FBANKS} if self.taper else {}
+        shapes |= {CUSTOM: self.custom.n_features, "custom_level_db": ()} if self.custom else {}
+        return np.dtype([(name, np.float32, shape) for name, shape in shapes.items()])
 
     @cached_property
     def _matrices(self) -> tuple[Array, ...]:
         hertz, size = self.bin_hertz, self.window_samples
+        filters = [triangular_filters(hertz, low, high, count, corner=1000) for low, high, count, _ in _BANDS.values()]
         boxes = [(low <= hertz) & (hertz <= high) for low, high in (_TELEPHONE_HERTZ, _HIGH_HERTZ)]
-        filters = [
-            triangular_filters(hertz, 20, 7800, 60, corner=1000),
-            triangular_filters(hertz, *_TELEPHONE_HERTZ, 32, corner=1000),
-            np.stack(boxes, axis=1),
-        ]
-        # Blackman's low leakage keeps the spectrum's valleys, which say much about a voice.
         matrices = (
-            np.blackman(size),
-            np.hstack(filters).repeat(2, axis=0),
-            cosine_transform(60, 30),
-            cosine_transform(32, 20),
+            np.blackman(size),  # its low leakage keeps the spectrum's valleys, which say much about a voice
+            np.column_stack([*filters, *boxes]),
             np.hanning(size) ** 0.85 if self.taper == "povey" else np.hamming(size),
-            triangular_filters(hertz, 20, 8000, N_LOG_BANDS).repeat(2, axis=0),
+            triangular_filters(hertz, 20, 8000, N_FBANKS),
+            *(cosine_transform(*sizes) for _, _, *sizes in _BANDS.values()),
         )
         return tuple(matrix.astype(np.float32) for matrix in matrices)
 
     def analyse(self, windows: Array) -> Array:
-        taper, filters, wide, narrow, kaldi_taper, kaldi_filters = self._matrices
-        powers = band_powers(windows, taper, self.fft_size, filters)
-        levels = 10 * np.log10(powers[:, 92:] + _TINY)
-        parts = [cepstra(powers[:, :60], wide), cepstra(powers[:, 60:92], narrow), levels]
+        taper, filters, kaldi_taper, kaldi_filters, *transforms = self._matrices
+        frames, powers = np.zeros(len(windows), self._dtype), band_powers(windows, taper, self.fft_size, filters)
+        for band, transform in zip(Band, transforms, strict=True):
+            frames[band], powers = cepstra(powers[:, : len(transform)], transform), powers[:, len(transform) :]
+        frames["level_db"], frames["high_level_db"] = 10 * np.log10(powers.T + _TINY)
         if self.taper:
-            parts.append(np.log(band_powers(windows, kaldi_taper, self.fft_size, kaldi_filters) + _TINY))
-        return np.hstack(parts)
+            frames["fbank"] = np.log(band_powers(windows, kaldi_taper, self.fft_size, kaldi_filters) + _TINY)
+        return frames
 
-    def with_slopes(self, static: Array, slope_of: Callable[[slice], Array]) -> Array:
-        level = slope_of(slice(50, 51)).clip(-_STEEPEST_DB, _STEEPEST_DB)
-        wide, narrow = slope_of(slice(_N_SLOPES)), slope_of(slice(30, 30 + _N_SLOPES))
-        return np.hstack([static[:, :30], wide, level, static[:, 30:50], narrow, level, static[:, 50:]])
+    def with_context(self, static: Array) -> Array:
+        for band in Band:
+            static[f"{band}_deltas"] = deltas(static[band][:, :_N_DELTAS])
+        static["level_delta"] = deltas(static["level_db"]).clip(-_STEEPEST_DB, _STEEPEST_DB)
+        return static
+
+    def stream(self, sample_rate: int) -> FeatureStream:
+        return _StreamWithCustom(self, self.custom, sample_rate) if self.custom else super().stream(sample_rate)
+
+
+class _StreamWithCustom(FeatureStream):
+    """A custom front end has its own rate and context, so frames wait here until both parts have come."""
+
+    def __init__(self, front_end: Filterbanks, custom: FrontEnd, sample_rate: int) -> None:
+        super().__init__(front_end, sample_rate)
+        self._custom = custom.stream(sample_rate)
+        self._waiting: tuple[list[Frames], list[Frames]] = [], []
+
+    def push(self, samples: Array, *, last: bool = False) -> Frames:
+        frames = Frames.joined([*self._waiting[0], super().push(samples, last=last)])
+        custom = Frames.joined([*self._waiting[1], self._custom.push(samples, last=last)])
+        count = min(len(frames), len(custom))
+        self._waiting = [frames[count:]], [custom[count:]]
+        frames, custom = frames[:count], custom[:count]
+        frames.features[CUSTOM], frames.features["custom_level_db"] = custom.features, custom.levels_db
+        return frames
+
+
+@dataclass(frozen=True)
+class WideBand(Filterbanks):
+    """The wide band's features alone, as a plain (T, 48) array."""
+
+    n_features = N_FEATURES[Band.WIDE]
+    context_frames = (PEAK_REACH + 2) * _PEAK_FRAMES
+
+    def with_context(self, static: Array) -> Array:
+        return features_of(super().with_context(static), Band.WIDE) if len(static) else np.empty((0, 48), np.float32)
+
+
+def features_of(speech: Array, output: str, most: int | None = None) -> Array:
+    """What speakers are modelled on, (T, d), from consecutive frames, of which at most `most` are kept, evenly spaced.
+
+    A band's features are its cepstra, their deltas, the level's delta, and the level below the loudest frame near by.
+    """
+    if output == CUSTOM:
+        levels = speech["custom_level_db"]
+        features = speech[CUSTOM][levels >= np.sort(levels)[-6:][0] - FrontEnd.speech_range_db]
+    else:
+        levels = speech["level_db"]
+        peaks = np.maximum.reduceat(levels, np.arange(0, len(levels), _PEAK_FRAMES))
+        near = np.add.outer(np.arange(len(peaks)), np.arange(-PEAK_REACH, PEAK_REACH + 1))
+        peaks = peaks.take(near, mode="clip").max(1).repeat(_PEAK_FRAMES)[: len(levels)]
+        below_peak = np.maximum(levels - peaks, -_DEEPEST_DB) / 2
+        features = np.column_stack([speech[output], speech[f"{output}_deltas"], speech["level_delta"], below_peak])
+    kept: Array = features[:: -(-len(features) // (most or len(features)))]
+    return kept
 
 
 def band_of(speech: Array) -> Band:
     """Wide if there is speech above 5.7 kHz. What upsampling leaves there is faint, and does not rise and fall."""
-    high = np.sort(speech[:, _HIGH_LEVEL])
+    high = np.sort(speech["high_level_db"])
     swing = min(high[-1] - high[len(high) // 10], 15)
-    return Band.WIDE if high[-1] - speech[:, _LEVEL].max() + swing > -47 else Band.TELEPHONE
-
-
-def levels_db(frames: Array) -> Array:
-    """Each frame's level in the telephone band, which hum and rumble do not reach."""
-    return frames[:, _LEVEL]
+    return Band.WIDE if high[-1] - speech["level_db"].max() + swing > -47 else Band.TELEPHONE
 
 
 def level_range_db(speech: Array) -> float:
     """How far the loud frames are above the quiet ones. Noise and reverberation shrink it."""
-    levels = np.sort(levels_db(speech))
+    levels = np.sort(speech["level_db"])
     return float(levels[-1 - len(levels) // 20] - levels[len(levels) // 10])
-
-
-def log_bands(frames: Array) -> Array:
-    return frames[:, _LOG_BANDS]
-
-
-def envelope(frames: Array) -> Array:
-    """The first cepstra of the telephone band, which follow the phones."""
-    return frames[:, _NARROW][:, :6]
-
-
-def level_slopes(frames: Array) -> Array:
-    return frames[:, _NARROW][:, -1]

@@ -1,12 +1,10 @@
 """What every front end shares: framing, levels and deltas, in streaming form."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from voxfactor.arrays import Array
 from voxfactor.audio.decode import Audio, read_blocks
@@ -30,7 +28,7 @@ class FrontEnd(ABC):
     sample_rate: int
     deltas: bool = False
 
-    block_frames: ClassVar[int] = 160
+    block_frames: ClassVar[int] = 320
     speech_range_db: ClassVar[float] = 40.0
 
     def __post_init__(self) -> None:
@@ -60,16 +58,17 @@ class FrontEnd(ABC):
         return np.fft.rfftfreq(self.fft_size, 1 / self.sample_rate)
 
     @property
-    def n_static(self) -> int:
-        return self.n_coefficients
+    def context_frames(self) -> int:
+        """How many frames to each side `with_context` reads."""
+        return _DELTA_REACH if self.deltas else 0
 
     @abstractmethod
     def analyse(self, windows: Array) -> Array:
-        """Windows less their means, (T, window_samples), -> (T, n_static)."""
+        """Windows less their means, (T, window_samples), -> each one's static features."""
 
-    def with_slopes(self, static: Array, slope_of: Callable[[slice], Array]) -> Array:
-        """The features, (T, n_features), given a way to get the slopes of any static columns."""
-        return np.hstack([static, slope_of(slice(None))])
+    def with_context(self, static: Array) -> Array:
+        """The static features of consecutive frames -> their features, (T, n_features)."""
+        return np.hstack([static, deltas(static)]) if self.deltas else static
 
     def stream(self, sample_rate: int) -> "FeatureStream":
         """A stream that takes mono samples at `sample_rate` in chunks of any size."""
@@ -78,12 +77,15 @@ class FrontEnd(ABC):
     def extract(self, audio: Audio, sample_rate: int | None = None, *, speech_only: bool = True) -> Array:
         """The float32 features, (T, n_features), of a path, bytes, a file or an array at `sample_rate`."""
         stream = self.stream(self.sample_rate)
-        parts = [*map(stream.push, read_blocks(audio, self.sample_rate, sample_rate)), stream.flush()]
-        frames = Frames.joined(parts)
-        if not speech_only:
-            return frames.features
-        gate = SpeechGate(self.n_features, self.speech_range_db)
-        return np.concatenate([gate.push(frames), gate.flush()])
+        frames = Frames.joined([*map(stream.push, read_blocks(audio, self.sample_rate, sample_rate)), stream.flush()])
+        return SpeechGate(self.speech_range_db).push(frames, last=True) if speech_only else frames.features
+
+
+def deltas(values: Array) -> Array:
+    """The regression slope over five frames, along the first axis. The first and last stand in for missing ones."""
+    padded = np.concatenate([values[:1], values[:1], values, values[-1:], values[-1:]])
+    slopes: Array = (padded[3:-1] - padded[1:-3] + 2 * (padded[4:] - padded[:-4])) / 10
+    return slopes
 
 
 class FeatureStream:
@@ -93,58 +95,39 @@ class FeatureStream:
         self._front_end = front_end
         self._resampler = Resampler(sample_rate, front_end.sample_rate)
         self._samples = np.empty(0, np.float32)
-        self._context = Frames.empty(front_end.n_static)
+        self._context: list[Frames] = []
+        self._n_context_given = 0
 
-    @property
-    def overhang(self) -> int:
-        """The samples that a frame needs beyond its own 10 ms."""
-        return self._front_end.window_samples - self._front_end.hop_samples
-
-    def push(self, samples: Array) -> Frames:
-        """The frames that these samples complete."""
+    def push(self, samples: Array, *, last: bool = False) -> Frames:
+        """The frames that these samples complete, and with `last` those still held back."""
         if samples.ndim != 1:
             raise AudioError(f"a stream takes mono samples on one axis, not {samples.shape}")
-        return self._with_deltas(self._cepstra(self._resampler.push(samples)), last=False)
+        resampled = [self._resampler.push(samples), *([self._resampler.flush()] if last else [])]
+        static = Frames.joined(self._context + self._analysed(np.concatenate([self._samples, *resampled], dtype="f4")))
+        start, reach = self._n_context_given, self._front_end.context_frames
+        stop = len(static) if last else max(len(static) - reach, start)
+        dropped = max(stop // reach - 1, 0) * reach if reach else stop
+        self._context, self._n_context_given = [static[dropped:]], stop - dropped
+        return Frames(self._front_end.with_context(static.features), static.levels_db)[start:stop]
 
     def flush(self) -> Frames:
         """The frames still held back. A last, incomplete window is dropped."""
-        return self._with_deltas(self._cepstra(self._resampler.flush()), last=True)
+        return self.push(self._samples[:0], last=True)
 
-    def _cepstra(self, samples: Array) -> Frames:
-        front_end = self._front_end
-        self._samples = np.concatenate([self._samples, samples], dtype=np.float32)
-        if len(self._samples) < front_end.window_samples:
-            return Frames.empty(front_end.n_static)
-        windows = sliding_window_view(self._samples, front_end.window_samples)[:: front_end.hop_samples]
-        self._samples = self._samples[len(windows) * front_end.hop_samples :]
-        averaging = np.full(front_end.window_samples, 1 / front_end.window_samples, np.float32)
+    def _analysed(self, samples: Array) -> list[Frames]:
+        front_end, size = self._front_end, self._front_end.window_samples
+        hop, n_frames = front_end.hop_samples, max((len(samples) - size) // front_end.hop_samples + 1, 0)
+        windows = np.ndarray(
+            (n_frames, size), samples.dtype, samples, strides=(hop * samples.itemsize, samples.itemsize)
+        )
+        self._samples = samples[n_frames * hop :]
+        averaging = np.full(size, 1 / size, np.float32)
 
         def analyse(block: slice) -> Frames:
             centred = windows[block] - windows[block, :1]  # leaves a constant signal exactly zero
             centred -= (centred @ averaging)[:, None]
-            power = np.vecdot(centred, centred) / front_end.window_samples
+            power = np.vecdot(centred, centred) / size
             levels = 10 * np.log10(power, out=np.full_like(power, -np.inf), where=power > 0)
             return Frames(front_end.analyse(centred), levels)
 
-        return Frames.joined(list(ordered_map(analyse, spans(len(windows), front_end.block_frames))))
-
-    def _with_deltas(self, frames: Frames, *, last: bool) -> Frames:
-        """Append the regression slope over five frames. The first and last frames stand in for missing ones."""
-        if not self._front_end.deltas:
-            return frames
-        if not len(self._context) and len(frames):
-            self._context = frames[np.zeros(_DELTA_REACH, int)]
-        frames = Frames.joined([self._context, frames])
-        if last and len(frames):
-            frames = Frames.joined([frames, frames[np.full(_DELTA_REACH, -1)]])
-        self._context = frames[-2 * _DELTA_REACH :]
-        if len(frames) <= 2 * _DELTA_REACH:
-            return Frames.empty(self._front_end.n_features)
-        middle, static = frames[_DELTA_REACH:-_DELTA_REACH], frames.features
-
-        def slope_of(columns: slice) -> Array:
-            values = static[:, columns]
-            slopes: Array = (values[3:-1] - values[1:-3] + 2 * (values[4:] - values[:-4])) / 10
-            return slopes
-
-        return Frames(self._front_end.with_slopes(middle.features, slope_of), middle.levels_db)
+        return list(ordered_map(analyse, spans(len(windows), front_end.block_frames) or [slice(0)]))

@@ -33,7 +33,7 @@ class Mfcc(FrontEnd):
     def _matrices(self) -> tuple[Array, ...]:
         filters = triangular_filters(self.bin_hertz, _LOWEST_HZ, self.sample_rate / 2, self.n_filters)
         taper = np.hamming(self.window_samples).astype(np.float32)
-        return taper, filters.repeat(2, axis=0), cosine_transform(self.n_filters, self.n_coefficients)
+        return taper, filters, cosine_transform(self.n_filters, self.n_coefficients)
 
     def analyse(self, windows: Array) -> Array:
         taper, filters, transform = self._matrices

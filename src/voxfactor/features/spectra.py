@@ -6,6 +6,7 @@ from voxfactor.arrays import Array
 
 _PRE_EMPHASIS = 0.97
 _FLOOR = 1e-9  # of the frame's strongest band
+_SMALLEST = np.finfo(np.float32).tiny
 
 
 def triangular_filters(bin_hertz: Array, lowest: float, highest: float, count: int, corner: float = 700.0) -> Array:
@@ -24,21 +25,24 @@ def cosine_transform(n_filters: int, n_coefficients: int) -> Array:
 
 
 def band_powers(windows: Array, taper: Array, fft_size: int, filters: Array) -> Array:
-    """Pre-emphasis, the taper and the power spectrum through `filters`, which has each bin's row twice."""
-    # Padding here, and not in rfft, lets NumPy transform several frames at once.
-    padded = np.zeros((len(windows), fft_size), np.float32)
-    emphasised = padded[:, : len(taper)]
-    np.multiply(windows[:, :-1], -_PRE_EMPHASIS, out=emphasised[:, 1:])
+    """Pre-emphasis, the taper and the power spectrum through `filters`, (bins, bands)."""
+    emphasised = np.empty(windows.shape, np.float32)
+    np.multiply(windows.ravel()[:-1], -_PRE_EMPHASIS, out=emphasised.ravel()[1:])  # all at once, which is quicker
     emphasised[:, 0] = -_PRE_EMPHASIS * windows[:, 0]
     emphasised += windows
-    emphasised *= taper
+    # Padding here, and not in rfft, lets NumPy transform several frames at once.
+    padded = np.zeros((len(windows), fft_size), np.float32)
+    np.einsum("ti,i->ti", emphasised, taper, out=padded[:, : len(taper)])
     # The scaled transform is the one that NumPy keeps in float32 throughout.
-    parts = np.fft.rfft(padded, norm="ortho").view(np.float32)
-    powers: Array = np.square(parts, out=parts) @ filters
+    magnitudes = np.abs(np.fft.rfft(padded, norm="ortho"))
+    powers: Array = np.square(magnitudes, out=magnitudes) @ filters
     return powers
 
 
 def cepstra(powers: Array, transform: Array) -> Array:
-    shares = powers / np.maximum(powers.max(1, keepdims=True), np.finfo(np.float32).tiny)
-    coefficients: Array = np.log(shares + _FLOOR) @ transform
+    """The transform of the bands' log powers, (T, bands), floored below each frame's strongest."""
+    bands = np.array(powers.T, order="C")  # frames along the last axis keep each step one vector operation
+    bands /= np.maximum(bands.max(0), _SMALLEST)
+    bands += _FLOOR
+    coefficients: Array = np.log(bands, out=bands).T @ transform
     return coefficients

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -22,11 +23,9 @@ class Frames:
     levels_db: Array
 
     @classmethod
-    def empty(cls, n_features: int) -> "Frames":
-        return cls(np.empty((0, n_features), np.float32), np.empty(0, np.float32))
-
-    @classmethod
     def joined(cls, parts: Sequence["Frames"]) -> "Frames":
+        if len(parts) == 1:
+            return parts[0]
         features = np.concatenate([part.features for part in parts])
         return cls(features, np.concatenate([part.levels_db for part in parts]))
 
@@ -50,22 +49,16 @@ def speech_mask(levels_db: Array, range_db: float) -> Array:
 class SpeechGate:
     """Keeps a stream's speech frames, judging 30 s at a time. The last window takes in a short remainder."""
 
-    def __init__(self, n_features: int, range_db: float) -> None:
-        self._held = Frames.empty(n_features)
+    def __init__(self, range_db: float) -> None:
+        self._held: list[Frames] = []
         self._range_db = range_db
 
-    def push(self, frames: Frames) -> Array:
-        """The features, (T, d), of the speech in the windows that these frames complete."""
-        self._held = Frames.joined([self._held, frames])
-        speech = [self._held.features[:0]]
-        while len(self._held) >= 2 * _WINDOW_FRAMES:
-            speech.append(self._release(_WINDOW_FRAMES))
-        return np.concatenate(speech)
-
-    def flush(self) -> Array:
-        return self._release(len(self._held))
-
-    def _release(self, n_frames: int) -> Array:
-        window, self._held = self._held[:n_frames], self._held[n_frames:]
-        speech: Array = window.features[speech_mask(window.levels_db, self._range_db)]
-        return speech
+    def push(self, frames: Frames, *, last: bool = False) -> Array:
+        """The features of the speech in the windows that these frames complete."""
+        frames = Frames.joined([*self._held, frames])
+        ends = [*range(0, max(len(frames) - _WINDOW_FRAMES, 0) + 1, _WINDOW_FRAMES), *([len(frames)] if last else [])]
+        is_speech = np.zeros(len(frames), bool)
+        for start, stop in pairwise(ends):
+            is_speech[start:stop] = speech_mask(frames.levels_db[start:stop], self._range_db)
+        self._held = [frames[ends[-1] :]]
+        return frames.features.compress(is_speech, axis=0)

@@ -79,7 +79,7 @@ def epoch(trainable: Trainable, tokens: Tokens, scores: Array, loss: Loss, steps
             for speaker in shortlist:
                 if speaker not in thetas:
                     thetas[speaker] = basis.coefficients(trainable.mixtures()[speaker]).astype(dtype)
-            results = [posteriors(thetas[speaker], phi) for speaker in shortlist]
+            results = [posteriors(thetas[speaker] @ phi) for speaker in shortlist]
             current = np.array([[frame_scores.sum() for _, frame_scores in results]]) / phi.shape[1]
             (derivatives,) = loss(current, first_column)[1]
             pushes = [

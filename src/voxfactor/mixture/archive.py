@@ -13,14 +13,15 @@ from voxfactor.arrays import Array
 from voxfactor.errors import ModelFileError
 from voxfactor.mixture.model import Covariance, Diagonal, Factored, Full, Mixture
 
-FORMAT_VERSION = 1
+# Format 2 is that of background models. Every other archive has format 1.
+LATEST_FORMAT = 2
 _MOST_BYTES = 2**31
 _EXTRA = "extra."
 
 
 def write_mixtures(file: IO[bytes], mixtures: Sequence[Mixture], header: Mapping[str, Any], **extras: Array) -> None:
     """Write mixtures with a JSON header, and any further arrays of floats."""
-    header = {**header, "voxfactor_format": FORMAT_VERSION, "n_mixtures": len(mixtures)}
+    header = {"voxfactor_format": 1, **header, "n_mixtures": len(mixtures)}
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
     for index, mixture in enumerate(mixtures):
         parts = {field.name: getattr(mixture.covariance, field.name) for field in fields(mixture.covariance)}
@@ -36,7 +37,7 @@ def read_mixtures(file: IO[bytes], subject: str) -> tuple[list[Mixture], dict[st
             if arrays.zip and sum(member.file_size for member in arrays.zip.infolist()) > _MOST_BYTES:
                 raise ModelFileError("holds more than the limit of 2 GB of parameters", subject)
             header = json.loads(arrays["header"].tobytes())
-            if header["voxfactor_format"] > FORMAT_VERSION:
+            if header["voxfactor_format"] > LATEST_FORMAT:
                 raise ModelFileError("was saved by a newer voxfactor; upgrade to read it", subject)
             extras = {name.removeprefix(_EXTRA): arrays[name] for name in arrays if name.startswith(_EXTRA)}
             if not all(array.dtype.kind == "f" and np.isfinite(array).all() for array in extras.values()):

@@ -22,8 +22,9 @@ _P0, _P1, _P2, _P3, _P4, _P5 = (
 )
 
 
-def _peaks_and_sums(scores: Array, peaks: Array, sums: Array) -> None:
+def _peaks_and_sums(scores: Array) -> tuple[Array, Array]:
     n_models, n_components, n_frames = scores.shape
+    peaks, sums = np.empty((n_models, n_frames), np.float32), np.empty((n_models, n_frames), np.float32)
     for model in range(n_models):
         peak, total = peaks[model], sums[model]
         for frame in range(n_frames):
@@ -41,6 +42,7 @@ def _peaks_and_sums(scores: Array, peaks: Array, sums: Array) -> None:
                 f = power - whole
                 fraction = _P0 + f * (_P1 + f * (_P2 + f * (_P3 + f * (_P4 + f * _P5))))
                 total[frame] += fraction * np.int32(np.int32(whole + np.float32(127)) << 23).view(np.float32)
+    return peaks, sums
 
 
 class _Announcer(event.Listener):
@@ -53,7 +55,7 @@ class _Announcer(event.Listener):
 
 
 @cache
-def reduction() -> Callable[[Array, Array, Array], None]:
+def reduction() -> Callable[[Array], tuple[Array, Array]]:
     """The compiled function, from Numba's cache beside the package or in the user's cache folder."""
     function: Any = numba.njit(nogil=True, fastmath={"contract", "nnan", "nsz"})(_peaks_and_sums)
     try:
@@ -61,5 +63,5 @@ def reduction() -> Callable[[Array, Array, Array], None]:
     except RuntimeError:
         logging.getLogger(__name__).warning("nowhere to keep compiled code; set NUMBA_CACHE_DIR")
     with event.install_listener("numba:compile", _Announcer()):
-        function.compile("(float32[:, :, ::1], float32[:, ::1], float32[:, ::1])")
+        function.compile("(float32[:, :, ::1],)")
     return function  # type: ignore[no-any-return]

@@ -23,11 +23,11 @@ class Device:
         except (RuntimeError, AssertionError, TypeError) as error:
             raise SettingsError(f"PyTorch cannot use the device {name!r}: {str(error).splitlines()[0]}") from error
         is_gpu = self._device.type == "cuda"
-        self._block_numbers = _BLOCK_NUMBERS[is_gpu]
+        self.block_numbers = _BLOCK_NUMBERS[is_gpu]
         self.kept_bytes = torch.cuda.mem_get_info(self._device)[0] // 4 if is_gpu else 2**27
 
     def block_frames(self, numbers_a_frame: int) -> int:
-        return max(self._block_numbers // numbers_a_frame, 256)
+        return max(self.block_numbers // numbers_a_frame, 256)
 
     def put(self, array: Array) -> Any:
         return self._torch.from_numpy(np.require(array, requirements=["C", "W"])).to(self._device)

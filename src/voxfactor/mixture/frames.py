@@ -143,7 +143,7 @@ class TrainingFrames:
             cluster.resident((self._frames[span], self._shares_of(span))) for span in spans(len(self), _PART_FRAMES)
         ]
         return ordered_map(
-            partial(_part_sums, self.basis, theta, block_frames), self._parts, len(self._parts), portable=1
+            partial(_part_sums, self.basis, theta, block_frames), self._parts, len(self._parts), portable=True
         )
 
 
@@ -158,7 +158,7 @@ def _sums(theta: Array, blocks: Iterable[tuple[Array, Array]]) -> tuple[Array, A
     xp = namespace_of(theta)
     sums, total = (xp.zeros(shape, dtype=xp.float64, device=theta.device) for shape in (theta.shape, ()))
     for phi, weights in blocks:
-        shares, frame_scores = posteriors(theta, phi, weights)
-        sums += shares @ phi.T
+        weighted, frame_scores = posteriors(theta @ phi, weights)
+        sums += (phi @ weighted.T).T  # twice as fast as its transpose, where the components are few
         total += xp.sum(weights * frame_scores)
     return sums, total

@@ -98,12 +98,12 @@ class Basis:
         return theta
 
     def corrections(self, mixture: Mixture) -> Array:
-        """Woodbury's low-rank part, (M, q, 1 + d): the squares of its products with [1, x] add to a score."""
+        """Woodbury's low-rank part, (q, M, 1 + d): the squares of its products with [1, x] add to a score."""
         assert isinstance(mixture.covariance, Factored)
         correction = np.sqrt(0.5) * mixture.covariance.correction
         constants = -correction @ (mixture.means - self.origin)[:, :, None]
         slopes = np.broadcast_to(correction * self.scale, (*constants.shape[:2], mixture.n_features))
-        return np.concatenate([constants, slopes], axis=2)
+        return np.ascontiguousarray(np.dstack([constants, slopes]).swapaxes(0, 1))
 
     def safe_dtype(self, mixture: Mixture, theta: Array) -> type[np.floating]:
         """float32, unless a component is so tight and so far out that it needs float64."""
@@ -135,18 +135,11 @@ def exponentiate(scores: Array) -> tuple[Array, Array]:
     return peaks, xp.sum(scores, axis=-2)
 
 
-def log_likelihoods(scores: Array) -> Array:
-    """Each frame's, (..., T), from its components' scores, which are overwritten."""
+def posteriors(scores: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
+    """Overwrite scores (..., M, T) with h_tm (eq 7) times the frames' weights; give those, and log p(x_t), (..., T)."""
+    xp = namespace_of(scores)
     peaks, sums = exponentiate(scores)
-    totals: Array = peaks + namespace_of(sums).log(sums)
-    return totals
-
-
-def posteriors(theta: Array, phi: Array, weights: Array | float = 1.0) -> tuple[Array, Array]:
-    """h_tm (eq 7) times the frames' weights, (..., M, T), and each frame's log likelihood, (..., T)."""
-    shares, xp = theta @ phi, namespace_of(phi)
-    peaks, sums = exponentiate(shares)
     # Subnormal numbers would slow the products that follow many times over on some processors.
-    shares += xp.finfo(shares.dtype).smallest_normal ** 0.75
-    shares *= xp.asarray(weights / sums, dtype=shares.dtype)[..., None, :]
-    return shares, peaks + xp.log(sums)
+    scores += xp.finfo(scores.dtype).smallest_normal ** 0.75
+    scores *= xp.asarray(weights / sums, dtype=scores.dtype)[..., None, :]
+    return scores, peaks + xp.log(sums)

@@ -1,17 +1,19 @@
-"""Scoring frames against many mixtures at once, in blocks that fit the cache."""
+"""The one scorer: frames against many mixtures at once, in blocks that fit a cache or that keep a GPU busy."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
-from voxfactor.arrays import Array
+from voxfactor.arrays import Array, namespace_of
+from voxfactor.mixture.device import device_named
 from voxfactor.mixture.kernel import Basis, exponentiate, posteriors
 from voxfactor.mixture.model import Factored, Mixture
 from voxfactor.parallel import ordered_map, spans
 
-Reduction = Callable[[Array, Array, Array], object]
+Reduction = Callable[[Array], tuple[Array, Array]]
 
 _BLOCK_SCORES = 2**17  # half of a 1 MB cache in float32
 _FEWEST_BLOCK_FRAMES = 384
@@ -24,71 +26,90 @@ _COMPILE_FROM_SCORES = 2**21
 _COMPILE_BELOW_TERMS = 128
 
 
-def _woodbury_ranks(mixtures: Sequence[Mixture]) -> list[int]:
-    """Each mixture's factors where Woodbury's form is cheaper than the dense one for all, and else zeros."""
+def basis_for(mixtures: Sequence[Mixture]) -> Basis:
+    """One that is not dense, unless a mixture needs it or has so many factors that Woodbury's form saves nothing."""
     ranks = [each.covariance.loadings.shape[-1] if isinstance(each.covariance, Factored) else 0 for each in mixtures]
     n_features = mixtures[0].n_features
     # Squaring and adding a factor's product costs about as much as 24 multiplications.
-    cheaper = min(ranks) > 0 and max(ranks) * (n_features + 25) < n_features * (n_features - 1) // 2
-    return ranks if cheaper else [0] * len(mixtures)
+    woodbury = min(ranks) > 0 and max(ranks) * (n_features + 25) < n_features * (n_features - 1) // 2
+    return Basis.around(mixtures, dense=not woodbury and any(each.covariance.dense for each in mixtures))
 
 
-@dataclass(frozen=True)
-class _Tile:
-    """The stacked coefficients of a few mixtures of one size, and their rows among the results."""
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """n mixtures of one size in one basis: theta, (n, M, terms), and in Woodbury's form each one's B, (q, M, 1 + d).
 
-    rows: slice
+    log(c_m N(x; mu_m, Sigma_m)) = theta_m' phi(x) + |B_m [1, x]|^2, in NumPy's arrays or PyTorch's tensors.
+    """
+
     theta: Array
-    corrections: Array | None
+    corrections: Sequence[Array] = ()
 
-    def astype(self, dtype: type[np.floating]) -> "_Tile":
-        corrections = None if self.corrections is None else self.corrections.astype(dtype, copy=False)
-        return _Tile(self.rows, self.theta.astype(dtype, copy=False), corrections)
+    @classmethod
+    def of(cls, mixture: Mixture, basis: Basis) -> "Stack":
+        woodbury = mixture.covariance.dense and not basis.dense
+        return cls(basis.coefficients(mixture)[None], [basis.corrections(mixture)] if woodbury else ())
 
-    def scores(self, phi: Array, scratch: Array) -> Array:
-        """log(c_m N(x_t)), (mixtures, M, T), written into `scratch`."""
-        n_frames = phi.shape[1]
-        scores = scratch[: len(self.theta) * n_frames].reshape(-1, n_frames)
-        np.matmul(self.theta, phi, out=scores)
-        if self.corrections is not None:
-            linear = phi[: self.corrections.shape[-1]]
-            products = (self.corrections.reshape(-1, len(linear)) @ linear).reshape(len(scores), -1, n_frames)
-            scores += np.einsum("mqt,mqt->mt", products, products)
-        return scores.reshape(self.rows.stop - self.rows.start, -1, n_frames)
+    @classmethod
+    def joined(cls, stacks: Sequence["Stack"]) -> "Stack":
+        return cls(np.concatenate([each.theta for each in stacks]), [b for each in stacks for b in each.corrections])
+
+    def astype(self, dtype: Any, put: Callable[[Array], Array] = np.asarray) -> "Stack":
+        theta, *corrections = (put(each.astype(dtype, copy=False)) for each in (self.theta, *self.corrections))
+        return Stack(theta, corrections)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """M, and the q of Woodbury's form or 0."""
+        return self.theta.shape[1], len(self.corrections[0]) if self.corrections else 0
+
+    def component_scores(self, phi: Array, scratch: Array | None = None) -> Array:
+        """phi, (terms, T) -> log(c_m N(x_t)), (n, M, T), which is written into the flat `scratch` if there is one."""
+        xp, theta, n_frames = namespace_of(phi), self.theta.reshape(-1, len(phi)), phi.shape[1]
+        out = None if scratch is None else scratch[: len(theta) * n_frames].reshape(-1, n_frames)
+        scores: Array = xp.matmul(theta, phi, out=out).reshape(len(self.theta), -1)
+        for row, correction in zip(scores, self.corrections, strict=False):
+            linear = phi[: correction.shape[-1]]
+            products = (correction.reshape(-1, len(linear)) @ linear).reshape(len(correction), -1)
+            row += xp.einsum("qn,qn->n", products, products)
+        return scores.reshape(len(scores), -1, n_frames)
+
+    def log_likelihoods(self, phi: Array, scratch: Array | None = None, reduce: Reduction = exponentiate) -> Array:
+        """phi, (terms, T) -> log p(x_t | mixture), (n, T)."""
+        peaks, sums = reduce(self.component_scores(phi, scratch))
+        scores: Array = peaks + namespace_of(sums).log(sums)
+        return scores
 
 
 class Scorer:
-    """Log likelihoods under each of several mixtures, of any kinds and sizes.
+    """Log likelihoods under each of several mixtures, of any kinds and sizes, on the CPU or a PyTorch `device`.
 
     float32 frames are scored in float32 where the mixtures allow it; all others in float64.
     """
 
-    def __init__(self, mixtures: Sequence[Mixture]) -> None:
-        ranks = _woodbury_ranks(mixtures)
-        dense = not any(ranks) and any(mixture.covariance.dense for mixture in mixtures)
-        self._basis = basis = Basis.around(mixtures, dense=dense)
-        thetas = [basis.coefficients(mixture) for mixture in mixtures]
-        sizes = [(mixture.n_components, rank) for mixture, rank in zip(mixtures, ranks, strict=True)]
-        order = sorted(range(len(mixtures)), key=sizes.__getitem__)
+    def __init__(self, mixtures: Sequence[Mixture], device: str | None = None) -> None:
+        self._basis, self._device = basis_for(mixtures), device
+        singles = [Stack.of(mixture, self._basis) for mixture in mixtures]
+        order = sorted(range(len(singles)), key=lambda index: singles[index].shape)
         self._row_of = np.argsort(order)
 
-        tiles, row, tallest = [], 0, 1
-        for (n_components, rank), group in groupby(order, key=sizes.__getitem__):
+        block_scores = device_named(device).block_numbers if device else _BLOCK_SCORES
+        stacks, tallest = [], 1
+        for (n_components, rank), group in groupby((singles[index] for index in order), lambda each: each.shape):
             alike, height = list(group), n_components * (1 + rank)
-            for span in spans(len(alike), max(1, _BLOCK_SCORES // _FEWEST_BLOCK_FRAMES // height)):
-                members = alike[span]
-                theta = np.concatenate([thetas[index] for index in members])
-                corrections = np.concatenate([basis.corrections(mixtures[i]) for i in members]) if rank else None
-                tiles.append(_Tile(slice(row, row + len(members)), theta, corrections))
-                row, tallest = row + len(members), max(tallest, height * len(members))
-        self._tiles: dict[type[np.floating], list[_Tile]] = {np.float64: tiles}
-        if np.float64 not in map(basis.safe_dtype, mixtures, thetas):
-            self._tiles[np.float32] = [tile.astype(np.float32) for tile in tiles]
+            for span in spans(len(alike), max(1, block_scores // _FEWEST_BLOCK_FRAMES // height)):
+                stacks.append(Stack.joined(alike[span]))
+                tallest = max(tallest, height * len(alike[span]))
+        self._stacks: dict[type[np.floating], list[Stack]] = {np.float64: stacks}
+        if np.float64 not in map(self._basis.safe_dtype, mixtures, (each.theta[0] for each in singles)):
+            self._stacks[np.float32] = [stack.astype(np.float32) for stack in stacks]
 
-        self._n_components = sum(map(len, thetas))
-        self._terms = basis.n_terms + max(ranks) * (mixtures[0].n_features + 1)
-        self._block_frames = min(max(_BLOCK_SCORES // tallest, _FEWEST_BLOCK_FRAMES), _MOST_BLOCK_FRAMES) // 64 * 64
-        self._scratch_size = self._block_frames * max(len(tile.theta) for tile in tiles)
+        self._n_components = sum(mixture.n_components for mixture in mixtures)
+        self._terms = self._basis.n_terms + max(each.shape[1] for each in singles) * (mixtures[0].n_features + 1)
+        self._block_frames = min(max(block_scores // tallest, _FEWEST_BLOCK_FRAMES), _MOST_BLOCK_FRAMES) // 64 * 64
+        if device:
+            self._block_frames = device_named(device).block_frames(max(tallest, self._terms))
+        self._scratch_size = self._block_frames * max(stack.theta[:, :, 0].size for stack in stacks)
         task_frames = min(_TASK_MULTIPLICATIONS // (self._terms * self._n_components), _MOST_TASK_FRAMES)
         self._task_frames = max(1, task_frames // self._block_frames) * self._block_frames
 
@@ -111,39 +132,34 @@ class Scorer:
             return list(pieces), np.add.reduceat(scores, starts, axis=1, dtype=np.float64).T
 
         totals = np.zeros((len(utterances), len(self._row_of)))
-        for owners, sums in ordered_map(total, packed(utterances, self._task_frames)):
+        for owners, sums in ordered_map(total, _packed(utterances, self._task_frames)):
             totals[owners] += sums
         totals /= np.array([len(utterance) for utterance in utterances])[:, None]
         return totals
 
     def _span_scorer(self, job: Sequence[Array]) -> Callable[[Array], Array]:
         """(T, d) -> (n_mixtures, T), with the precision and the reduction that suit the whole job."""
-        single = np.float32 in self._tiles and all(frames.dtype == np.float32 for frames in job)
+        single = np.float32 in self._stacks and all(frames.dtype == np.float32 for frames in job)
         dtype = np.float32 if single else np.float64
-        reduction: Reduction = _reduce
+        device = device_named(self._device) if self._device else None
+        put, get = (device.put, device.get) if device else (np.asarray, np.asarray)
+        stacks = [stack.astype(dtype, put) for stack in self._stacks[dtype]]
+        reduce: Reduction = exponentiate
         large = sum(map(len, job)) * self._n_components >= _COMPILE_FROM_SCORES
-        if single and large and self._terms < _COMPILE_BELOW_TERMS:
+        if single and large and self._terms < _COMPILE_BELOW_TERMS and not device:
             from voxfactor.mixture import compiled
 
-            reduction = compiled.reduction()
+            reduce = compiled.reduction()
 
-        def score_block(frames: Array, scratch: Array) -> Array:
-            phi = self._basis.expand(frames, dtype)
-            peaks, sums = np.empty((2, len(self._row_of), len(frames)), dtype)
-            for tile in self._tiles[dtype]:
-                reduction(tile.scores(phi, scratch), peaks[tile.rows], sums[tile.rows])
-            scores: Array = (peaks + np.log(sums))[self._row_of]
-            return scores
+        def score_block(frames: Array, scratch: Array | None) -> Array:
+            phi = self._basis.expand(put(frames), dtype)
+            return np.concatenate([get(stack.log_likelihoods(phi, scratch, reduce)) for stack in stacks])[self._row_of]
 
         def score(frames: Array) -> Array:
-            scratch = _aligned_empty(self._scratch_size, dtype)
+            scratch = None if device else _aligned_empty(self._scratch_size, dtype)
             return np.hstack([score_block(frames[block], scratch) for block in spans(len(frames), self._block_frames)])
 
         return score
-
-
-def _reduce(scores: Array, peaks: Array, sums: Array) -> None:
-    peaks[:], sums[:] = exponentiate(scores)
 
 
 def _aligned_empty(size: int, dtype: type[np.floating]) -> Array:
@@ -158,12 +174,12 @@ def posterior_blocks(mixture: Mixture, frames: Array) -> Iterator[tuple[Array, A
     theta = basis.coefficients(mixture)
 
     def block(span: slice) -> tuple[Array, Array]:
-        return frames[span], posteriors(theta, basis.expand(frames[span], np.float64))[0].T
+        return frames[span], posteriors(theta @ basis.expand(frames[span], np.float64))[0].T
 
     return ordered_map(block, spans(len(frames), 1024))
 
 
-def packed(utterances: Sequence[Array], n_frames: int) -> Iterator[dict[int, Array]]:
+def _packed(utterances: Sequence[Array], n_frames: int) -> Iterator[dict[int, Array]]:
     """The utterances, cut and joined into lots of `n_frames`. A lot maps an utterance's index to its piece."""
     lot: dict[int, Array] = {}
     room = n_frames

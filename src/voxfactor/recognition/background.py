@@ -1,4 +1,4 @@
-"""A background model: what speech and voices are like in general, before anyone is enrolled."""
+"""The background model: all that is known of voices before anyone is enrolled, as data."""
 
 import hashlib
 import io
@@ -6,88 +6,122 @@ import os
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from voxfactor.arrays import Array
+from voxfactor.backends.embedding import CROP_FRAMES
+from voxfactor.backends.protocol import VoiceModel
 from voxfactor.eigenvoice.scatter import Plda
 from voxfactor.eigenvoice.space import Eigenspace
 from voxfactor.errors import ModelFileError, system_cause
+from voxfactor.features.bands import CUSTOM, N_FEATURES, Band, WideBand
 from voxfactor.features.catalogue import from_plain, to_plain
 from voxfactor.features.front_end import FrontEnd
 from voxfactor.files import replacing
-from voxfactor.mixture.archive import read_mixtures, write_mixtures
-from voxfactor.mixture.model import Mixture
+from voxfactor.mixture.archive import LATEST_FORMAT, read_mixtures, write_mixtures
+from voxfactor.mixture.model import Factored, Mixture
+from voxfactor.recognition.calibration import Calibration
+from voxfactor.recognition.fusion import N_CONDITIONS, Fusion
+from voxfactor.recognition.impostors import Scales, scales_from
 
 BUNDLED = Path(__file__).parent.parent / "models" / "background.npz"
+# Each band has a calibration for each of these sets of scores.
+SCORE_SETS = {"builtin": ("mfa", "plda"), "embedded": ("mfa", "plda", *CROP_FRAMES)}
 
 _MOST_FILE_BYTES = 2**29
 _MOST_GRAM_ENTRIES = 2**28
 _loaded: "weakref.WeakValueDictionary[str, Background]" = weakref.WeakValueDictionary()
 
 
-def as_stored(space: Eigenspace) -> Eigenspace:
-    """The space with the rounding that its file will have: eigenvoices are kept as float16."""
-    return Eigenspace(space.background, space.voices.astype(np.float16).astype(np.float32))
-
-
-def space_arrays(space: Eigenspace, plda: Plda) -> dict[str, Array]:
-    return {
-        "voices": space.voices.astype(np.float16),
-        "centre": plda.centre,
-        "axes": plda.axes,
-        "between": plda.between,
-    }
-
-
-def checked_space(mixture: Mixture, arrays: Mapping[str, Array], n_features: int) -> tuple[Eigenspace, Plda]:
-    """The inverse of `space_arrays`. Raises ValueError or KeyError for arrays that are no eigenspace."""
-    voices, plda = arrays["voices"], Plda(*(arrays[name].astype(np.float64) for name in ("centre", "axes", "between")))
-    size = voices.shape[-1:]
-    shapes = (voices.shape, plda.centre.shape, plda.axes.shape, plda.between.shape)
-    if shapes != ((mixture.n_components, n_features, *size), size, size * 2, size):
-        raise ValueError("its arrays do not fit together")
-    if mixture.n_features != n_features or plda.between.min() < 0:
-        raise ValueError("its arrays have impossible values")
-    if mixture.n_components * size[0] ** 2 > _MOST_GRAM_ENTRIES:
-        raise ValueError("components times the square of eigenvoices is above the limit of 2**28")
-    return Eigenspace(mixture, voices.astype(np.float32)), plda
-
-
 @dataclass(frozen=True)
 class Background:
-    """Two are equal when their files are. `provenance` says what it was trained on, and how."""
+    """Two are equal when their files are. `provenance` says what it was trained on, and how.
+
+    `models` are by the front end's output, `calibrations` by band and set of scores, and `familiar` has the scales of
+    embedding models by their files' digests. A file of format 1 has only a model of a custom `front_end`.
+    """
 
     digest: str
     data: bytes = field(compare=False, repr=False)
-    front_end: FrontEnd = field(compare=False)
-    space: Eigenspace = field(compare=False, repr=False)
-    plda: Plda = field(compare=False, repr=False)
+    models: Mapping[str, VoiceModel] = field(compare=False, repr=False)
+    calibrations: Mapping[tuple[Band, str], Calibration] = field(compare=False, repr=False)
+    familiar: Mapping[str, Scales] = field(compare=False, repr=False)
     provenance: dict[str, Any] = field(compare=False)
+    front_end: FrontEnd = field(compare=False)
+
+    @property
+    def space(self) -> Eigenspace:
+        """The eigenspace of the features that `front_end` extracts."""
+        return (self.models.get(CUSTOM) or self.models[Band.WIDE]).space
 
     @classmethod
-    def of(cls, front_end: FrontEnd, space: Eigenspace, plda: Plda, provenance: dict[str, Any]) -> "Background":
-        file, header = io.BytesIO(), {"background": provenance, **to_plain(front_end)}
-        write_mixtures(file, [space.background], header, **space_arrays(space, plda))
+    def of(
+        cls,
+        models: Mapping[str, VoiceModel],
+        calibrations: Mapping[tuple[Band, str], Calibration],
+        familiar: Mapping[str, Scales],
+        provenance: dict[str, Any],
+        custom: FrontEnd | None = None,
+    ) -> "Background":
+        mixtures: dict[str, Mixture] = {}
+        arrays: dict[str, Any] = {}
+        for output, model in models.items():
+            mixtures |= ({f"{output}.ubm": model.ubm} if model.ubm else {}) | {
+                f"{output}.space": model.space.background
+            }
+            parts = {"voices": model.space.voices.astype(np.float16), **vars(model.plda)}
+            arrays |= {f"{output}.{name}": array for name, array in parts.items()}
+        for (band, kind), calibration in calibrations.items():
+            parts = vars(calibration) | {"fusion": calibration.fusion.weights}
+            arrays |= {f"{band}.{kind}.{name}": array for name, array in parts.items()}
+        header = {
+            "voxfactor_format": LATEST_FORMAT,
+            "background": provenance,
+            "mixtures": [*mixtures],
+            "prior_strengths": {output: model.prior_strength for output, model in models.items()},
+            "scores": {kind: calibration.fusion.names for (_, kind), calibration in calibrations.items()},
+            "familiar": familiar,
+        }
+        file = io.BytesIO()
+        write_mixtures(file, [*mixtures.values()], header | (to_plain(custom) if custom else {}), **arrays)
         return cls.from_bytes(file.getvalue(), "the new background model")
 
-    @staticmethod
-    def already_loaded(digest: str) -> "Background | None":
-        return _loaded.get(digest)
+    def completed(self, other: "Background") -> "Background":
+        """A model of format 1, with the bands and the calibrations that it lacks taken from another."""
+        if self.calibrations:
+            return self
+        models = {**other.models, **self.models}
+        return Background.of(models, other.calibrations, other.familiar, self.provenance, self.front_end)
 
     @classmethod
     def from_bytes(cls, data: bytes, subject: str) -> "Background":
+        if known := _loaded.get(digest := hashlib.sha256(data).hexdigest()):
+            return known
         mixtures, header, arrays = read_mixtures(io.BytesIO(data), subject)
         try:
-            if "background" not in header:
-                raise ValueError("it holds another kind of model")
-            (mixture,), front_end, digest = mixtures, from_plain(header), hashlib.sha256(data).hexdigest()
-            space, plda = checked_space(mixture, arrays, front_end.n_features)
-            return _loaded.setdefault(digest, cls(digest, data, front_end, space, plda, dict(header["background"])))
-        except (KeyError, TypeError, ValueError, IndexError) as error:
+            if header["voxfactor_format"] == 1:
+                header, arrays = _from_format_1(header, arrays)
+            named = dict(zip(header["mixtures"], mixtures, strict=True))
+            front_end = from_plain(header) if CUSTOM in header["prior_strengths"] else WideBand()
+            n_features = N_FEATURES | {CUSTOM: front_end.n_features}
+            models = {
+                output: _model(output, n_features[output], float(strength), named, arrays)
+                for output, strength in header["prior_strengths"].items()
+            }
+            calibrations = {
+                (band, kind): _calibration(tuple(names), f"{band}.{kind}.", arrays)
+                for kind, names in header["scores"].items()
+                for band in Band
+            }
+            familiar = {model: scales_from(scales) for model, scales in header["familiar"].items()}
+            background = cls(digest, data, models, calibrations, familiar, dict(header["background"]), front_end)
+        except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
             raise ModelFileError(f"is damaged or is not a background model ({error})", subject) from error
+        return _loaded.setdefault(digest, background)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] = BUNDLED) -> "Background":
@@ -102,3 +136,44 @@ class Background:
     def save(self, path: str | os.PathLike[str]) -> None:
         with replacing(path) as file:
             file.write(self.data)
+
+
+bundled_background = cache(Background.load)
+
+
+def _from_format_1(header: dict[str, Any], arrays: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Format 1 had two kinds of file: one eigenspace of a custom front end, and the bands with their calibrations."""
+    if "background" in header:
+        layout = {"mixtures": ["custom.space"], "prior_strengths": {CUSTOM: 1}, "scores": {}, "familiar": {}}
+        return header | layout, {f"custom.{name}": array for name, array in arrays.items()}
+    if "familiar" not in header:
+        raise ValueError("it holds another kind of model")
+    layout = {
+        "mixtures": ["wide.ubm", "wide.space", "telephone.ubm", "telephone.space"],
+        "prior_strengths": {"wide": 0.3, "telephone": 0.3},
+        "scores": {"builtin": ("mfa", "plda"), "embedded": ("mfa", "plda", "embedding-1s", "embedding-3s")},
+    }
+    return header | layout | {"background": {}}, arrays
+
+
+def _model(
+    output: str, n_features: int, prior_strength: float, mixtures: Mapping[str, Mixture], arrays: Mapping[str, Array]
+) -> VoiceModel:
+    mixture, voices = mixtures[f"{output}.space"], arrays[f"{output}.voices"]
+    ubm = None if output == CUSTOM else mixtures[f"{output}.ubm"]
+    plda = Plda(*(arrays[f"{output}.{name}"].astype(np.float64) for name in ("centre", "axes", "between")))
+    size = voices.shape[-1:]
+    shapes = (voices.shape, plda.centre.shape, plda.axes.shape, plda.between.shape, mixture.n_features)
+    fits = not ubm or (isinstance(ubm.covariance, Factored) and ubm.n_features == n_features)
+    if not fits or shapes != ((mixture.n_components, n_features, *size), size, size * 2, size, n_features):
+        raise ValueError("its arrays do not fit together")
+    if plda.between.min() < 0:
+        raise ValueError("its arrays have impossible values")
+    if mixture.n_components * size[0] ** 2 > _MOST_GRAM_ENTRIES:
+        raise ValueError("components times the square of eigenvoices is above the limit of 2**28")
+    return VoiceModel(Eigenspace(mixture, voices.astype(np.float32)), plda, prior_strength, ubm)
+
+
+def _calibration(names: tuple[str, ...], prefix: str, arrays: Mapping[str, Array]) -> Calibration:
+    fusion = Fusion(names, arrays[prefix + "fusion"].reshape(len(names) + 1, N_CONDITIONS))
+    return Calibration(fusion, *(arrays[prefix + name] for name in ("odds", "thresholds", "level")))

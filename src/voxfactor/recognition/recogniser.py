@@ -1,164 +1,124 @@
-"""Everyone enrolled, ready to be compared with speech."""
+"""Everyone enrolled, ready to be compared with a batch of clips."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+import copy
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.embedding.network import Network, front_end_for
-from voxfactor.features.bands import Band, TwoBands, band_of
-from voxfactor.features.front_end import FrontEnd
+from voxfactor.backends.embedding import EmbeddingBackend
+from voxfactor.backends.protocol import TUNED
+from voxfactor.features.bands import Band, band_of
 from voxfactor.names import name_key
-from voxfactor.recognition.calibration import RIVALS, Question, conditions, handicap, mixture_trust
-from voxfactor.recognition.engines import Score
-from voxfactor.recognition.gallery import MIXTURE, Gallery, Probe, probe_of
-from voxfactor.recognition.reference import Reference
-from voxfactor.recognition.strangers import Strangers
-from voxfactor.recognition.voicelike import is_voicelike
+from voxfactor.recognition.calibration import N_RIVALS, Question, cohort_of
+from voxfactor.recognition.enrolled import Enrolled, Voiceprints
+from voxfactor.recognition.fusion import Scores
+from voxfactor.recognition.impostors import Impostors
+from voxfactor.recognition.settings import Settings
+from voxfactor.recognition.trials import BandTrials, Trials
 
 # The shortlist holds this many frames times speakers: short clips are cheap, and the eigenspace knows them least.
 _SHORTLIST_FRAMES = 3000
 _SHORTLIST_GROWS_FROM = 100
+_FEWEST_VOICES_FOR_A_SCALE = 8
 
 
-class Heard:
-    """A clip's speech, from `TwoBands`, with what is worked out once however many databases it meets."""
-
-    def __init__(self, speech: Array, reference: Reference, network: Network | None, n_frames: int = 0) -> None:
-        self.speech, self.n_frames = speech, n_frames or len(speech)
-        self.band = band_of(speech)
-        self._reference, self._network = reference, network
-        self._probes: dict[Band, Probe] = {}
-
-    def probe(self, band: Band) -> Probe:
-        if band not in self._probes:
-            self._probes[band] = probe_of(self._reference.bands[band], self.speech, self._network)
-        return self._probes[band]
-
-    @cached_property
-    def is_voice(self) -> bool:
-        return is_voicelike(self.speech, self.band, self.probe(self.band).baseline)
-
-
-@dataclass(frozen=True, eq=False)
-class Roster:
-    """Those who have a voiceprint in one band. `people` has each one's index among the names."""
-
-    gallery: Gallery
-    people: Array
-    tuned: Gallery | None = None
-
-
-@dataclass(frozen=True, eq=False)
 class Recogniser:
-    """Threads may share one. Only those `present` can be named.
+    """Threads may share one. A person is an index into `names`, and only those `present` can be named."""
 
-    `own` is the front end and scores of a method other than the default, which then ranks the speakers.
-    Where an embedding model's scale is not known, it helps to rank but is not `trusted` to turn strangers away.
-    """
+    def __init__(
+        self,
+        settings: Settings,
+        names: Sequence[str],
+        voiceprints: Voiceprints,
+        impostors: Impostors | None = None,
+        subject: str = "",
+    ) -> None:
+        self.settings, self.names, self.voiceprints, self._impostors = settings, names, voiceprints, impostors
+        self.indices = {name_key(name): index for index, name in enumerate(names)}
+        self.present = np.ones(len(names), bool)
+        self.bands: dict[Band, Enrolled] = {}
+        familiar, lacking = settings.background.familiar, 0
+        for band in Band:
+            backends = settings.backends(band)
+            if isinstance(embedding := backends.get("embedding"), EmbeddingBackend):
+                scale = familiar.get(embedding.network.file.digest, impostors.scales if impostors else {}).get(band)
+                if not scale and (count := sum(map(bool, voiceprints[embedding.key]))) < _FEWEST_VOICES_FOR_A_SCALE:
+                    scale = next(iter(familiar.values()))[band]  # near enough to rank by
+                    lacking = max(lacking, count and _FEWEST_VOICES_FOR_A_SCALE - count)
+                backends["embedding"] = replace(embedding, scale=scale)
+            self.bands[band] = Enrolled(backends.values(), voiceprints, subject)
+        self._ranked_by = "embedded" if settings.embedding else "builtin"
+        self._calibrated_by = "builtin" if lacking else self._ranked_by
+        if settings.embedding and lacking:
+            logging.getLogger(__name__).warning(
+                "%s: there are too few voices to calibrate this model, so it ranks the speakers while the built-in"
+                " evidence turns strangers away. Enrol %d more, or run 'voxfactor calibrate' on other people's audio.",
+                *(settings.embedding.source, lacking),
+            )
 
-    names: Sequence[str]
-    rosters: Mapping[Band, Roster]
-    reference: Reference
-    present: Array
-    network: Network | None = None
-    trusted: bool = False
-    strangers: Strangers | None = None
-    own: tuple[FrontEnd, Score] | None = None
-
-    @cached_property
-    def front_end(self) -> TwoBands:
-        return front_end_for(self.network)
-
-    @cached_property
-    def indices(self) -> dict[str, int]:
-        """Each person's index, by the key of their name."""
-        return {name_key(name): index for index, name in enumerate(self.names)}
-
-    @cached_property
-    def members(self) -> dict[Band, Array]:
-        """The places in each band's gallery of those present."""
-        return {band: np.flatnonzero(self.present[roster.people]) for band, roster in self.rosters.items()}
+    def among(self, people: Sequence[int] | Array) -> Self:
+        fewer = copy.copy(self)
+        fewer.present = np.isin(np.arange(len(self.names)), people)
+        return fewer
 
     @property
     def common_band(self) -> Band:
-        """The widest band that everyone has."""
-        return next(band for band in Band if len(self.rosters[band].people) == len(self.names))
+        """The widest band that everyone present has."""
+        return Band.WIDE if self.bands[Band.WIDE].has_voiceprint[self.present].all() else Band.TELEPHONE
 
-    def among(self, people: Sequence[int] | Array) -> "Recogniser":
-        return replace(self, present=np.isin(np.arange(len(self.names)), people))
+    def band_for(self, speech: Array) -> Band:
+        """The widest band that this speech and everyone present have."""
+        return band_of(speech) if self.common_band is Band.WIDE else Band.TELEPHONE
 
-    def hear(self, speech: Array, n_frames: int = 0) -> Heard:
-        return Heard(speech, self.reference, self.network, n_frames)
+    def accepts(self, question: Question, rates: Array | float, false_accept: float) -> Array:
+        """Whether trials that the stock thresholds would pass at these `rates` pass at the rate asked for."""
+        stock_rate = self._impostors.stock_rate(question, false_accept) if self._impostors else false_accept
+        return np.asarray(rates <= stock_rate)
 
-    def passes(self, question: Question, stock_rate: float, wanted: float) -> bool:
-        return stock_rate <= (self.strangers.stock_rate(question, wanted) if self.strangers else wanted)
+    def score(self, batch: Sequence[Array], top: int = 1, claims: Array | None = None) -> Trials:
+        """Score n clips' speech against at least their `top` likeliest speakers, and against their `claims`, (n, C).
 
+        With a `top` of 0, each claim is judged as if that person alone were enrolled.
+        """
+        claims = np.empty((len(batch), 0), int) if claims is None else claims
+        is_wide = np.array([band_of(speech) is Band.WIDE for speech in batch])
+        is_wide &= self.bands[Band.WIDE].has_voiceprint[self.present].any()
+        needed = {Band.WIDE: is_wide, Band.TELEPHONE: ~is_wide | (self.common_band is Band.TELEPHONE)}
+        clips = {band: np.flatnonzero(mask) for band, mask in needed.items() if mask.any()}
+        return Trials(batch, {band: self._score(band, batch, rows, top, claims[rows]) for band, rows in clips.items()})
 
-class Contest:
-    """One clip against those present in one band. The eigenspace and embeddings shortlist them for the mixtures."""
+    def _score(self, band: Band, batch: Sequence[Array], clips: Array, top: int, claims: Array) -> BandTrials:
+        enrolled, batch = self.bands[band], [batch[index] for index in clips]
+        members = self.present & enrolled.has_voiceprint
+        everyone = np.broadcast_to(members, (len(batch), len(members)))
+        scores = enrolled.scored(enrolled.conditions(batch), batch, everyone, costly=False)
 
-    def __init__(self, recogniser: Recogniser, heard: Heard, band: Band, fewest: int) -> None:
-        roster, members = recogniser.rosters[band], recogniser.members[band]
-        self.n_present, self._people = len(members), roster.people
-        self._gallery, self._probe = roster.gallery, heard.probe(band)
-        self._deciding = recogniser.reference.calibrations[band, recogniser.trusted]
-        self._evidence = self._gallery.quick_evidence(self._probe)
-        self._given = conditions(self._probe.n_frames, self._probe.range_db, self._gallery.prints.n_frames)
-        self._scored = np.zeros(len(self._gallery), bool)
+        n_members, rows = int(members.sum()), np.arange(len(batch))[:, None]
+        sizes = np.maximum(_SHORTLIST_FRAMES // scores.clip_frames, N_RIVALS + 2)
+        sizes = np.maximum(np.rint(sizes * (1 + np.log10(max(n_members / _SHORTLIST_GROWS_FROM, 1)))), top)
+        quick = np.where(members, self._ranking(band, scores), -np.inf)
+        shortlisted = members & (quick >= np.sort(quick)[rows, -np.minimum(sizes, n_members).astype(int)]) & (top > 0)
+        wanted = shortlisted.copy()
+        wanted[rows, claims] |= members[claims]
+        scores = enrolled.scored(scores, batch, wanted, costly=True)
 
-        ranking = recogniser.reference.calibrations[band, recogniser.network is not None]
-        size = max(RIVALS + 2, _SHORTLIST_FRAMES // self._probe.n_frames)
-        size = max(fewest, round(size * (1 + math.log10(max(len(members) / _SHORTLIST_GROWS_FROM, 1)))))
-        self._shortlist = members
-        if size < len(members):
-            quick = ranking.fused(self._evidence, self._given)[members]
-            self._shortlist = np.sort(members[np.argpartition(-quick, size)[:size]])
-        self._score(self._shortlist)
-        evidence = self._evidence[self._shortlist]
-        if roster.tuned:
-            evidence[:, MIXTURE] = roster.tuned.mixture_evidence(self._probe, self._shortlist)
-        if not recogniser.network:
-            evidence[:, MIXTURE] *= mixture_trust(self._probe.n_frames, self._probe.range_db)
-        self.people = self._people[self._shortlist]
-        self.scores = ranking.fused(evidence, self._given[self._shortlist])
-        self.scores -= handicap(self._gallery.prints.n_frames[self._shortlist])
-
-    def _score(self, places: Array) -> None:
-        if len(fresh := places[~self._scored[places]]):
-            self._evidence[fresh, MIXTURE] = self._gallery.mixture_evidence(self._probe, fresh)
-            self._scored[fresh] = True
-
-    @property
-    def offset(self) -> Array | None:
-        """How far the rivals' evidence lies from the level that the thresholds expect, if none was left unscored."""
-        if not 1 < self.n_present == len(self._shortlist):
-            return None
-        rivals = np.delete(self._shortlist, self.scores.argmax())
-        offset: Array = self._evidence[rivals, : len(self._deciding.level)].mean(0) - self._deciding.level
-        return offset
-
-    def includes(self, people: Array) -> Array:
-        return np.isin(people, self._people)
-
-    def answer(self, question: Question, people: Array, offset: Array | float = 0.0) -> tuple[Array, Array]:
-        """For each of some people, the log odds, and the share of strangers' clips that would do as well."""
-        places = np.searchsorted(self._people, people)
-        self._score(places)
-        # Each is set against the shortlist alone, so that asking about more people changes no answer.
-        lines = np.column_stack([places, np.broadcast_to(self._shortlist, (len(places), len(self._shortlist)))])
-        rival = lines != places[:, None]
-        rival[:, 0] = True
-        order = np.argsort(~rival, axis=1, kind="stable")[:, : len(self._shortlist)]
-        lines = np.take_along_axis(lines, order, axis=1)
-        first = np.zeros(len(places), int)
-        return self._deciding.answer(
-            question,
-            self._evidence[lines, : self._deciding.n_columns] - offset,
-            self._given[lines],
-            first,
-            self.n_present,
+        # Rivals come from the shortlist alone, so that no claim changes another's answer.
+        calibration, n_enrolled = (
+            self.settings.background.calibrations[band, self._calibrated_by],
+            n_members if top else 1,
         )
+        cohort = cohort_of(np.where(shortlisted, calibration.fusion(scores), -np.inf), n_enrolled)
+        ranking = np.where(shortlisted, self._ranking(band, scores), -np.inf)
+        return BandTrials(clips, members, scores, ranking, cohort, n_enrolled, calibration)
+
+    def _ranking(self, band: Band, scores: Scores) -> Array:
+        """The method's score or the fused one, from tuned voiceprints where there are any, (n, S)."""
+        tuned = {name.removeprefix(TUNED): each for name, each in scores.values.items() if name.startswith(TUNED)}
+        scores = replace(scores, values={**scores.values, **tuned}) if tuned else scores
+        if backend := self.settings.ranking_backend(band):
+            return scores.values[backend.name]
+        return self.settings.background.calibrations[band, self._ranked_by].fusion(scores)

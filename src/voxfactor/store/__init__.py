@@ -1,1 +1,1 @@
-"""The speaker database: one SQLite file with the enrolment audio and the models derived from it."""
+"""The speaker database, one SQLite file: its SQL and its migrations."""

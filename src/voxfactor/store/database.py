@@ -2,18 +2,20 @@
 
 import os
 import sqlite3
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from voxfactor.corpus.lists import LIST_SUFFIXES
 from voxfactor.corpus.sources import AUDIO_SUFFIXES
 from voxfactor.errors import DatabaseError, system_cause
+from voxfactor.store import migrations
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"VOXF")
 _LOCK_WAIT_SECONDS = 60
+# A writer keeps up to 256 MB of pages in memory. Spilling them to the file would lock readers out until it commits.
+_PRAGMAS = ("foreign_keys = ON", "secure_delete = ON", "trusted_schema = OFF", "cache_spill = 65536", "temp_store = 2")
 
 _SCHEMA = """
 CREATE TABLE state (
@@ -22,17 +24,15 @@ CREATE TABLE state (
     has_audio INTEGER NOT NULL,
     strangers TEXT
 );
-CREATE TABLE reference (
-    digest TEXT NOT NULL,
-    archive BLOB NOT NULL
-);
 CREATE TABLE background (
+    digest TEXT NOT NULL,
     archive BLOB NOT NULL
 );
 CREATE TABLE speakers (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     name TEXT NOT NULL,
-    name_key TEXT NOT NULL UNIQUE
+    name_key TEXT NOT NULL UNIQUE,
+    digest BLOB
 );
 CREATE TABLE clips (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -49,118 +49,84 @@ CREATE TABLE clips (
 CREATE INDEX clips_by_digest ON clips (digest);
 CREATE TABLE voiceprints (
     speaker_id INTEGER NOT NULL REFERENCES speakers ON DELETE CASCADE,
-    band TEXT NOT NULL,
-    n_frames INTEGER NOT NULL,
-    point BLOB NOT NULL,
-    vectors BLOB,
-    PRIMARY KEY (speaker_id, band)
+    backend TEXT NOT NULL,
+    voiceprint BLOB NOT NULL,
+    PRIMARY KEY (backend, speaker_id)
 );
-CREATE TABLE mixtures (
-    speaker_id INTEGER NOT NULL REFERENCES speakers ON DELETE CASCADE,
-    band TEXT NOT NULL,
-    residuals BLOB,
-    packed BLOB NOT NULL,
-    PRIMARY KEY (speaker_id, band)
-);
-CREATE TABLE models (
-    speaker_id INTEGER PRIMARY KEY REFERENCES speakers ON DELETE CASCADE,
-    archive BLOB NOT NULL
-);
-CREATE TABLE tuned_models (
-    speaker_id INTEGER PRIMARY KEY REFERENCES speakers ON DELETE CASCADE,
-    archive BLOB NOT NULL
-)
+CREATE INDEX voiceprints_by_speaker ON voiceprints (speaker_id)
 """
 
 
 class Database:
-    """One connection that threads take in turn. Nothing is created on disk until something is written."""
+    """Nothing is created on disk until something is written.
+
+    Each transaction has its own connection, so threads do not wait for each other, and a replaced file is read anew.
+    """
 
     def __init__(self, path: str | os.PathLike[str], name: str | None = None) -> None:
         self.name = name or os.fspath(path)
-        self._path = Path(path).absolute()
-        self._lock = threading.Lock()
-        self._connection: sqlite3.Connection | None = None
+        self.path = Path(path).absolute()
         self._closed = False
 
     @property
     def exists(self) -> bool:
-        return self._path.exists()
+        return self.path.exists()
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            if self._connection:
-                self._connection.close()
+        self._closed = True
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        """A consistent view. Writes take effect together or not at all."""
-        with self._lock:
-            if self._closed:
-                raise DatabaseError("the database has been closed", self.name)
-            try:
-                if self._connection is None and (write or self.exists):
-                    self._connection = self._connect(create=write)
-                if self._connection is None:
-                    yield _empty_database()
-                    return
-                with self._connection as connection:
-                    connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                    if self._check_format(connection):
-                        yield connection
-                    elif write:
-                        yield _create_tables(connection)
-                    else:
-                        yield _empty_database()
-            except sqlite3.Error as error:
-                raise DatabaseError(_cause(error), self.name) from error
+        """A consistent view, in the present format. Writes take effect together or not at all."""
+        if self._closed:
+            raise DatabaseError("the database has been closed", self.name)
+        try:
+            with closing(self._connect(create=write)) as connection, connection:
+                connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                if not (version := self._format(connection)):
+                    stamps = [f"PRAGMA application_id = {_APPLICATION_ID}", f"PRAGMA user_version = {FORMAT_VERSION}"]
+                    for statement in [*_SCHEMA.split(";"), *stamps]:
+                        connection.execute(statement)
+                elif version < FORMAT_VERSION:
+                    migrations.from_format_2(connection, self.name, upgrade=write)
+                yield connection
+        except sqlite3.Error as error:
+            raise DatabaseError(_cause(error), self.name) from error
 
     def _connect(self, *, create: bool) -> sqlite3.Connection:
         try:
-            # Voices are biometric data, so a new file is for its owner alone. Opening it first also
-            # gives a better reason than SQLite's "unable to open".
-            if Path(self.name).suffix.lower() in AUDIO_SUFFIXES | LIST_SUFFIXES:
+            if (create or self.exists) and Path(self.name).suffix.lower() in AUDIO_SUFFIXES | LIST_SUFFIXES:
                 raise DatabaseError("is not a speaker database, by its name; the database comes first", self.name)
-            if create and not self.exists:
-                self._path.touch(0o600)
-            elif self._path.is_dir():
+            if self.path.is_dir():
                 raise DatabaseError("is a folder, not a speaker database; the database comes first", self.name)
+            if create and not self.exists:
+                # Voices are biometric data, so a new file is for its owner alone.
+                self.path.touch(0o600)
         except OSError as error:
             raise DatabaseError(f"cannot be created: {system_cause(error)}", self.name) from error
-        uri = f"{self._path.as_uri()}?mode=rw"
-        connection = sqlite3.connect(
-            uri, timeout=_LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
-        )
-        for setting in ("foreign_keys = ON", "secure_delete = ON", "trusted_schema = OFF"):
+        uri = f"{self.path.as_uri()}?mode=rw" if self.exists else ":memory:"
+        connection = sqlite3.connect(uri, _LOCK_WAIT_SECONDS, isolation_level=None, uri=True)
+        if not create and not connection.execute("PRAGMA page_count").fetchone()[0]:
+            connection.close()
+            connection = sqlite3.connect(":memory:", isolation_level=None)  # an empty file holds nobody
+        for setting in _PRAGMAS:
             connection.execute(f"PRAGMA {setting}")
         return connection
 
-    def _check_format(self, connection: sqlite3.Connection) -> bool:
-        """Whether the file has our tables. Only an empty one may lack them."""
+    def _format(self, connection: sqlite3.Connection) -> int:
+        """0 for a file that is still empty."""
         if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-            if self._path.stat().st_size:
+            if connection.execute("PRAGMA database_list").fetchone()[2] and self.path.stat().st_size:
                 raise DatabaseError("is not a voxfactor speaker database", self.name)
-            return False
-        version = connection.execute("PRAGMA user_version").fetchone()[0]
+            return 0
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
             raise DatabaseError(f"has format {version}, from a newer voxfactor; upgrade to open it", self.name)
-        if version < FORMAT_VERSION:
+        if version < 2:
             raise DatabaseError(
                 f"has format {version}, from before the first release; enrol into a new file", self.name
             )
-        return True
-
-
-def _create_tables(connection: sqlite3.Connection) -> sqlite3.Connection:
-    stamps = [f"PRAGMA application_id = {_APPLICATION_ID}", f"PRAGMA user_version = {FORMAT_VERSION}"]
-    for statement in [*_SCHEMA.split(";"), *stamps]:
-        connection.execute(statement)
-    return connection
-
-
-def _empty_database() -> sqlite3.Connection:
-    return _create_tables(sqlite3.connect(":memory:"))
+        return int(version)
 
 
 def _cause(error: sqlite3.Error) -> str:
@@ -173,4 +139,6 @@ def _cause(error: sqlite3.Error) -> str:
         sqlite3.SQLITE_IOERR: "the disk failed or is full; nothing of this step was stored",
         sqlite3.SQLITE_CANTOPEN: "cannot be opened; check its permissions and its folder's",
     }
+    if "user-defined function" in str(error):  # a migration's
+        return "its models are damaged"
     return causes.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, str(error))

@@ -1,32 +1,21 @@
 """What the database holds, read and written within one transaction."""
 
-import io
-import json
+import hashlib
 import logging
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
-
+from voxfactor.backends.protocol import TUNED
 from voxfactor.errors import DatabaseError, SpeakerError
-from voxfactor.features.bands import Band
-from voxfactor.mixture.archive import read_mixtures, write_mixtures
-from voxfactor.mixture.model import Mixture
 from voxfactor.names import clean_name, name_key
-from voxfactor.recognition.background import Background
-from voxfactor.recognition.engines import Model
-from voxfactor.recognition.reference import Reference, bundled_reference
-from voxfactor.recognition.settings import Settings
-from voxfactor.recognition.strangers import Strangers
-from voxfactor.recognition.voiceprints import Voiceprint
-from voxfactor.release import __version__
+from voxfactor.parallel import batched
 from voxfactor.store.database import Database
-from voxfactor.store.recordings import Recording
-from voxfactor.store.voiceprints import VoiceprintTables
 
 MOST_SPEAKERS = 100_000
+
+_IS_TUNED = f"backend GLOB '{TUNED}*'"
 
 
 @dataclass(frozen=True)
@@ -50,14 +39,6 @@ class Speaker:
     speech_seconds: float
 
 
-@dataclass(frozen=True, eq=False)
-class SpeakerModels:
-    """All that is derived from one speaker's audio. `own` is the model of a method other than the default."""
-
-    voiceprints: Mapping[Band, Voiceprint]
-    own: Model | None
-
-
 @contextmanager
 def tables(database: Database, *, write: bool = False) -> Iterator["Tables"]:
     with database.transaction(write=write) as connection:
@@ -70,68 +51,50 @@ def tables(database: Database, *, write: bool = False) -> Iterator["Tables"]:
 class Tables:
     def __init__(self, connection: sqlite3.Connection, subject: str) -> None:
         self._run = connection.execute
-        self._subject = subject
-        self.voiceprints = VoiceprintTables(connection)
+        self.subject = subject
 
     def revision(self) -> int:
         """A number that changes with every write."""
         return int(self._run("SELECT total(revision) FROM state").fetchone()[0])
 
-    def settings(self) -> Settings | None:
-        row = self._run("SELECT settings FROM state").fetchone()
-        try:
-            return Settings.from_json(row[0], self._background) if row else None
-        except (ValueError, KeyError, TypeError) as error:
-            raise DatabaseError(f"its settings are damaged ({error})", self._subject) from error
+    def settings(self) -> tuple[str, str] | None:
+        """Their JSON, and the digest of the background model."""
+        row: tuple[str, str] | None = self._run(
+            "SELECT settings, (SELECT digest FROM background) FROM state"
+        ).fetchone()
+        return row
 
-    def _background(self, digest: str) -> Background:
-        return Background.already_loaded(digest) or Background.from_bytes(
-            self._run("SELECT archive FROM background").fetchone()[0], f"{self._subject}: its background model"
-        )
+    def set_settings(self, text: str) -> None:
+        if not self._run("UPDATE state SET settings = ?", [text]).rowcount:
+            self._run("INSERT INTO state VALUES (?, 0, 1, NULL)", [text])
 
-    def set_settings(self, settings: Settings) -> None:
-        """The file keeps its own copy of a background model, so that it never depends on another file."""
-        stored = self.settings()
-        if stored and settings.to_json() == stored.to_json():
-            return
-        if stored and stored.embedding != settings.embedding and self.strangers():
-            logging.getLogger(__name__).warning("%s: this undoes the calibration; calibrate it again", self._subject)
-            self.set_strangers(None)
+    def background(self) -> bytes:
+        return bytes(self._run("SELECT (SELECT archive FROM background)").fetchone()[0])
+
+    def set_background(self, digest: str, archive: bytes) -> None:
         self._run("DELETE FROM background")
-        if settings.background:
-            self._run("INSERT INTO background VALUES (?)", [settings.background.data])
-        if not self._run("UPDATE state SET settings = ?", [settings.to_json()]).rowcount:
-            self._run("INSERT INTO state VALUES (?, 0, 1, NULL)", [settings.to_json()])
-            self._run("INSERT INTO reference VALUES (?, ?)", [bundled_reference().digest, bundled_reference().data])
+        self._run("INSERT INTO background VALUES (?, ?)", [digest, archive])
 
-    def reference(self) -> Reference:
-        """The file keeps the reference model that its voiceprints came from, so a new release changes no answer."""
-        if not (row := self._run("SELECT digest FROM reference").fetchone()):
-            return bundled_reference()
-        return Reference.already_loaded(row[0]) or Reference.from_bytes(
-            self._run("SELECT archive FROM reference").fetchone()[0], f"{self._subject}: its reference model"
-        )
+    def impostors(self) -> str | None:
+        text: str | None = self._run("SELECT (SELECT strangers FROM state)").fetchone()[0]
+        return text
 
-    def strangers(self) -> Strangers | None:
-        row = self._run("SELECT strangers FROM state").fetchone()
-        try:
-            return Strangers.from_json(row[0]) if row and row[0] else None
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise DatabaseError(f"its calibration is damaged ({error})", self._subject) from error
-
-    def set_strangers(self, strangers: Strangers | None) -> None:
-        self._run("UPDATE state SET strangers = ?", [strangers and strangers.to_json()])
+    def set_impostors(self, text: str | None) -> None:
+        self._run("UPDATE state SET strangers = ?", [text])
 
     def has_audio(self) -> bool:
         return not self._run("SELECT 1 FROM state WHERE NOT has_audio").fetchone()
 
     def require_audio(self) -> None:
         if not self.has_audio():
-            raise DatabaseError("is an export, which holds no audio; do this on the full database", self._subject)
+            raise DatabaseError("is an export, which holds no audio; do this on the full database", self.subject)
 
-    def names(self) -> dict[int, str]:
-        """Everyone's name by their id, in order of name."""
-        return dict(self._run("SELECT id, name FROM speakers ORDER BY name_key"))
+    def names(self) -> list[str]:
+        return [name for (name,) in self._run("SELECT name FROM speakers ORDER BY name_key")]
+
+    def people(self) -> list[tuple[int, str, bytes]]:
+        """Everyone's id, name and digest of their voiceprints, in an order that names and history have no part in."""
+        return self._run("SELECT id, name, digest FROM speakers ORDER BY digest, name_key").fetchall()
 
     def speakers(self) -> list[Speaker]:
         rows = self._run(
@@ -148,12 +111,12 @@ class Tables:
     def _id(self, name: str) -> int:
         row = self._run("SELECT id FROM speakers WHERE name_key = ?", [name_key(name)]).fetchone()
         if not row:
-            raise SpeakerError(f"nobody named {clean_name(name)!r} is enrolled", self._subject)
+            raise SpeakerError(f"nobody named {clean_name(name)!r} is enrolled", self.subject)
         return int(row[0])
 
     def _clips(self, condition: str, *values: object) -> list[StoredClip]:
         rows = self._run(
-            "SELECT clips.id, name, path, start, end, seconds, speech_seconds, digest FROM clips"
+            "SELECT clips.id, name, path, start, end, seconds, speech_seconds, clips.digest FROM clips"
             f" JOIN speakers ON speaker_id = speakers.id WHERE {condition} ORDER BY name_key, clips.id",
             values,
         )
@@ -163,11 +126,11 @@ class Tables:
         return self._clips("1") if name is None else self._clips("speaker_id = ?", self._id(name))
 
     def clips_with(self, digest: str) -> list[StoredClip]:
-        return self._clips("digest = ?", digest)
+        return self._clips("clips.digest = ?", digest)
 
     def clip(self, clip_id: int) -> StoredClip:
         if not 0 < clip_id < 2**63 or not (found := self._clips("clips.id = ?", clip_id)):
-            raise SpeakerError(f"there is no clip {clip_id}", self._subject)
+            raise SpeakerError(f"there is no clip {clip_id}", self.subject)
         return found[0]
 
     def digests(self, name: str) -> set[str]:
@@ -176,63 +139,54 @@ class Tables:
     def audio(self, name: str) -> dict[str, bytes]:
         """A speaker's FLAC files by digest; none for a name that is not enrolled."""
         self.require_audio()
-        query = "SELECT digest, flac FROM clips JOIN speakers ON speaker_id = speakers.id WHERE name_key = ?"
+        query = "SELECT clips.digest, flac FROM clips JOIN speakers ON speaker_id = speakers.id WHERE name_key = ?"
         return dict(self._run(query, [name_key(name)]))
 
-    def is_tuned(self) -> bool:
-        return bool(self._run("SELECT 1 FROM tuned_models").fetchone())
+    def add_clips(
+        self, name: str, clips: Iterable[tuple[str, str, float | None, float | None, float, float, bytes]]
+    ) -> None:
+        """Each is a digest, a path, a start, an end, its seconds, its seconds of speech and its FLAC file."""
+        if not self.spelling(name):
+            if self._run("SELECT count(*) FROM speakers").fetchone()[0] >= MOST_SPEAKERS:
+                raise DatabaseError(f"already holds the limit of {MOST_SPEAKERS:,} speakers", self.subject)
+            self._run("INSERT INTO speakers VALUES (NULL, ?, ?, NULL)", [clean_name(name), name_key(name)])
+        for clip in clips:
+            self._run("INSERT INTO clips VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", [self._id(name), *clip])
 
-    def models(self, *, tuned: bool) -> dict[str, Model]:
-        table = "tuned_models" if tuned else "models"
-        query = f"SELECT name, archive FROM speakers JOIN {table} ON speaker_id = id ORDER BY name_key"
-        models: dict[str, Model] = {}
-        for name, blob in self._run(query).fetchall():
-            mixtures, _, arrays = read_mixtures(io.BytesIO(blob), f"{self._subject}: the model of {name}")
-            models[name] = mixtures[0] if mixtures else arrays.get("speaker", np.empty(0))
-        return models
+    def voiceprints(self, backend: str, ids: Sequence[int]) -> dict[int, bytes]:
+        """Those that these speakers have."""
+        query = "SELECT speaker_id, voiceprint FROM voiceprints WHERE backend = ? AND speaker_id IN ({})"
+        lots = (self._run(query.format(",".join("?" * len(lot))), [backend, *lot]) for lot in batched(ids, 900))
+        return {speaker_id: voiceprint for rows in lots for speaker_id, voiceprint in rows}
 
-    def add_clips(self, name: str, recordings: Sequence[Recording]) -> None:
-        self._run("INSERT OR IGNORE INTO speakers VALUES (NULL, ?, ?)", [clean_name(name), name_key(name)])
-        speaker_id = self._id(name)
-        if not self._run("SELECT 1 FROM clips WHERE speaker_id = ?", [speaker_id]).fetchone() and (
-            self._run("SELECT count(*) FROM speakers").fetchone()[0] > MOST_SPEAKERS
-        ):
-            raise DatabaseError(f"already holds the limit of {MOST_SPEAKERS:,} speakers", self._subject)
-        for each in recordings:
-            path = each.clip.path.encode(errors="replace").decode()
-            times = (each.clip.start, each.clip.end, each.seconds, each.speech_seconds)
-            self._run(
-                "INSERT INTO clips VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                [speaker_id, each.digest, path, *(time and float(time) for time in times), each.flac],
-            )
-
-    def set_models(self, name: str, models: SpeakerModels) -> None:
+    def set_voiceprints(self, name: str, voiceprints: Mapping[str, bytes]) -> None:
         self._forget_tuning()
-        self._run("DELETE FROM models WHERE speaker_id = ?", [self._id(name)])
-        if models.own is not None:
-            self._write_model("models", name, models.own, {})
-        self.voiceprints.put(self._id(name), models.voiceprints)
+        self._run("DELETE FROM voiceprints WHERE speaker_id = ?", [self._id(name)])
+        self._add_voiceprints(self._id(name), voiceprints)
 
-    def set_tuned_models(self, models: Mapping[str, Model], stamp: Mapping[str, object]) -> None:
-        """Store everyone's MCE model, or nobody's."""
-        self._run("DELETE FROM tuned_models")
-        for name, model in models.items():
-            self._write_model("tuned_models", name, model, stamp)
+    def _add_voiceprints(self, speaker_id: int, voiceprints: Mapping[str, bytes]) -> None:
+        for row in voiceprints.items():
+            self._run("INSERT INTO voiceprints VALUES (?, ?, ?)", [speaker_id, *row])
+        rows = self._run("SELECT voiceprint FROM voiceprints WHERE speaker_id = ? ORDER BY backend", [speaker_id])
+        digest = hashlib.sha256(b"".join(voiceprint for (voiceprint,) in rows)).digest()
+        self._run("UPDATE speakers SET digest = ? WHERE id = ?", [digest, speaker_id])
 
-    def _write_model(self, table: str, name: str, model: Model, stamp: Mapping[str, object]) -> None:
-        """A model is stamped with the release and the settings that made it."""
-        file, (settings,) = io.BytesIO(), self._run("SELECT settings FROM state").fetchone()
-        stamp = {"release": __version__, "settings": json.loads(settings), **stamp}
-        if isinstance(model, Mixture):
-            write_mixtures(file, [model], stamp)
-        else:
-            write_mixtures(file, [], stamp, speaker=model)
-        self._run(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", [self._id(name), file.getvalue()])
+    def tuned_backend(self) -> str | None:
+        """The key of the tuned voiceprints, which everyone has or nobody."""
+        key: str | None = self._run(f"SELECT (SELECT backend FROM voiceprints WHERE {_IS_TUNED})").fetchone()[0]
+        return key
+
+    def set_tuned(self, voiceprints: Mapping[str, Mapping[str, bytes]]) -> None:
+        """By everyone's name, or nobody's."""
+        if self._run(f"DELETE FROM voiceprints WHERE {_IS_TUNED}").rowcount or voiceprints:
+            for speaker_id, name, _ in self.people():
+                self._add_voiceprints(speaker_id, voiceprints.get(name, {}))
 
     def _forget_tuning(self) -> None:
         # Tuned models were fitted on everyone's voice, and their scores compare only with each other's.
-        if self._run("DELETE FROM tuned_models").rowcount:
-            logging.getLogger(__name__).warning("%s: this change undoes the tuning; tune it again", self._subject)
+        if self.tuned_backend():
+            logging.getLogger(__name__).warning("%s: this change undoes the tuning; tune it again", self.subject)
+            self.set_tuned({})
 
     def remove_clip(self, clip_id: int) -> None:
         self._run("DELETE FROM clips WHERE id = ?", [clip_id])
@@ -244,7 +198,7 @@ class Tables:
     def rename(self, old: str, new: str) -> None:
         speaker_id = self._id(old)
         if name_key(new) != name_key(old) and (taken := self.spelling(new)):
-            raise SpeakerError(f"{taken!r} is already enrolled", self._subject)
+            raise SpeakerError(f"{taken!r} is already enrolled", self.subject)
         self._run(
             "UPDATE speakers SET name = ?, name_key = ? WHERE id = ?",
             [clean_name(new), name_key(new), speaker_id],

@@ -7,8 +7,8 @@ import av
 import numpy as np
 
 from voxfactor.arrays import Array
+from voxfactor.audio.clips import SAMPLE_RATE
 from voxfactor.audio.decode import read_blocks
-from voxfactor.recognition.listening import SAMPLE_RATE
 
 # Encoder, container, sample rate and bits a second.
 _CODECS = (("libopus", "ogg", 16000, 12000), ("aac", "adts", 16000, 24000), ("libmp3lame", "mp3", 16000, 24000))
@@ -20,9 +20,8 @@ class Augmentation:
 
     reverberation: float = 0.4
     noise: float = 0.5
-    telephone: float = 0.06
     codec: float = 0.06
-    noise_db: tuple[float, float] = (10, 40)
+    noise_db: tuple[float, float] = (5, 40)
     equaliser_db: float = 3.0
 
 
@@ -32,29 +31,23 @@ def at_speed(samples: Array, speed: float) -> Array:
 
 
 def augmented(samples: Array, random: np.random.Generator, augmentation: Augmentation) -> Array:
-    """The same speech through a random microphone, and perhaps a room, noise, a telephone line or a codec."""
-    chosen = {
-        name
-        for name in ("reverberation", "noise", "telephone", "codec")
-        if random.random() < getattr(augmentation, name)
-    }
+    """The same speech through a random microphone, and perhaps a room, noise or a codec."""
+    room, noisy, coded = random.random(3) < (augmentation.reverberation, augmentation.noise, augmentation.codec)
     size = -(-(len(samples) + SAMPLE_RATE) // 2**15) * 2**15  # room for the echo, at a length that is quick
     hertz = np.fft.rfftfreq(size, 1 / SAMPLE_RATE)
     spectrum = np.fft.rfft(samples, size, norm="ortho")
-    if "reverberation" in chosen:
+    if room:
         spectrum *= np.fft.rfft(_room(random), size).astype(np.complex64)
-    if "noise" in chosen:
+    if noisy:
         colour = _response(hertz, 6.0, random) * (1 + hertz / 100) ** -random.uniform(0, 1)
         noise = random.standard_normal(2 * len(hertz), np.float32).view(np.complex64) * colour.astype(np.float32)
         spectrum += noise * (
             np.linalg.norm(spectrum) / np.linalg.norm(noise) * 10 ** (-random.uniform(*augmentation.noise_db) / 20)
         )
     spectrum *= _response(hertz, augmentation.equaliser_db * random.uniform(0.3, 1.5), random)
-    if "telephone" in chosen:
-        spectrum *= 1 / (1 + (250 / np.maximum(hertz, 1)) ** 6) / (1 + (hertz / 3600) ** 30)
     changed = np.fft.irfft(spectrum, size, norm="ortho")[: len(samples)]
     changed *= 0.5 / max(float(np.abs(changed).max()), 1e-9)
-    return _through_codec(changed, *_CODECS[random.integers(len(_CODECS))]) if "codec" in chosen else changed
+    return _through_codec(changed, *_CODECS[random.integers(len(_CODECS))]) if coded else changed
 
 
 def equalised(samples: Array) -> Array:

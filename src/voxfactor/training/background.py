@@ -1,173 +1,137 @@
-"""From a corpus to a background model: a pooled mixture, an eigenspace, and a model of what is not the voice.
+"""From a corpus to a background model: each band's UBM, eigenspace and PLDA, and then the fusion and calibration."""
 
-Frames and counts are spooled to temporary files, so memory does not grow with the corpus.
-"""
-
-import zlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.audio.clips import Clip, read_clips
+from voxfactor.audio.clips import Clip
+from voxfactor.backends.network import Network
+from voxfactor.backends.protocol import VoiceModel
 from voxfactor.choices import Method, Reduction
-from voxfactor.corpus.sources import split_named
 from voxfactor.eigenvoice.building import all_weights
-from voxfactor.eigenvoice.reductions import build_space, population_of, segments
+from voxfactor.eigenvoice.reductions import build_space, population_of
 from voxfactor.eigenvoice.scatter import Plda
-from voxfactor.errors import NoSpeechError, SettingsError, SourceError, VoxfactorError
-from voxfactor.features.front_end import FrontEnd
-from voxfactor.features.mfcc import Mfcc
+from voxfactor.eigenvoice.space import Eigenspace
+from voxfactor.errors import SettingsError
+from voxfactor.features.bands import N_FEATURES, Band, features_of
 from voxfactor.mixture.em import Recipe, fit
-from voxfactor.mixture.frames import Spool, TrainingFrames
-from voxfactor.mixture.model import Mixture
-from voxfactor.names import name_key
-from voxfactor.progress import OnError, Progress, log_error, silent
-from voxfactor.recognition.background import Background, as_stored
-from voxfactor.recognition.listening import SAMPLE_RATE, SpeechCollector
+from voxfactor.mixture.kinds import FactoredKind
+from voxfactor.progress import tracked
+from voxfactor.recognition.background import SCORE_SETS, Background, bundled_background
 from voxfactor.recognition.settings import kind_of
-from voxfactor.training.augment import Augmentation, at_speed, augmented
+from voxfactor.training.calibrating import calibrated, fitted_fusion
+from voxfactor.training.corpus import Segments, read_segments
+from voxfactor.training.trials import Condition, TrialSet, recordings_of, trial_sets
 
-_PIECE_SAMPLES = 30 * SAMPLE_RATE
-_POOLED_FRAMES = 400_000
-_POOLED_ITERATIONS = 20
-_USUAL_VOICES = 160
+_SAMPLE_FRAMES = 400_000
+_ITERATIONS = 20
+_UBM_COMPONENTS = 16
+_UBM_FACTORS = {Band.WIDE: 20, Band.TELEPHONE: 16}
+_SPACE_FACTORS = 12
+_VOICES = {Band.WIDE: 200, Band.TELEPHONE: 128}
+_PRIOR_STRENGTH = 0.3
+_N_FOLDS = 3
+_GROUP_SPEAKERS = 84
+_MOST_GROUPS = 6
+# Fewer speakers than this cannot teach a UBM or a fusion from nothing, so those start from the bundled model's.
+_ENOUGH_SPEAKERS = 200
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How to train. Each clip is heard at each of `speeds`, as another speaker, and in `n_settings` settings,
-    of which the first is the original. `n_voices` of None takes as many as the speakers allow, up to 160."""
+    """How to train. `method` and `n_components` describe the eigenspace's mixture.
 
-    front_end: FrontEnd = field(default_factory=lambda: Mfcc(30, deltas=True))
+    `n_voices` of None takes as many eigenvoices as the speakers allow, up to 200 in the wide band and 128 in the other.
+    """
+
     method: Method = Method.MFA_SHARED_NOISE
     n_components: int = 64
-    n_factors: int = 12
     n_voices: int | None = None
     reduction: Reduction = Reduction.TOTAL
-    speeds: tuple[float, ...] = (1.0, 0.9, 1.1)
-    n_settings: int = 3
+    augment: bool = True
     seed: int = 0
-    augmentation: Augmentation = field(default_factory=Augmentation, repr=False)
 
     def __post_init__(self) -> None:
         kind_of(self.method, 1)  # refuses what is no kind of mixture, before the long work
 
 
-@dataclass(frozen=True, eq=False)
-class Segments:
-    """Stretches of about 3 s, one after another in `frames`, with the index of each one's voice and speaker."""
-
-    frames: Spool
-    bounds: Array
-    voices: Array
-    speakers: Array
-    n_speakers: int
-    seconds: float
+def _sample(speech: Segments, chosen: Array, band: Band) -> Array:
+    step = -(-np.diff(speech.spans[chosen]).sum() // _SAMPLE_FRAMES)
+    segments = enumerate(speech.speech(chosen))
+    return np.concatenate([features_of(each, band)[index % step :: step].copy() for index, each in segments])
 
 
-class _Augmenter:
-    """Listens to one clip, and makes the features of its copies 30 s at a time."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._held = np.empty(0, np.float32)
-        self._segments: list[tuple[int, Array]] = []
-        self._n_samples = 0
-
-    def push(self, samples: Array) -> None:
-        self._n_samples += len(samples)
-        self._held = np.concatenate([self._held, samples])
-        while len(self._held) >= 2 * _PIECE_SAMPLES:
-            self._copy(self._held[:_PIECE_SAMPLES])
-            self._held = self._held[_PIECE_SAMPLES:]
-
-    def finish(self) -> tuple[list[tuple[int, Array]], float]:
-        """Each segment with the index of its speed, and the clip's seconds."""
-        self._copy(self._held)
-        if not self._segments:
-            raise NoSpeechError(f"no speech found in {self._n_samples / SAMPLE_RATE:.1f} s of audio")
-        return self._segments, self._n_samples / SAMPLE_RATE
-
-    def _copy(self, samples: Array) -> None:
-        if not len(self._speech(samples)):
-            return
-        random = np.random.default_rng([self._plan.seed, zlib.crc32(samples.tobytes())])
-        for index, speed in enumerate(self._plan.speeds):
-            voice = at_speed(samples, speed)
-            for setting in range(self._plan.n_settings):
-                speech = self._speech(augmented(voice, random, self._plan.augmentation) if setting else voice)
-                self._segments += [(index, part) for part in segments(speech) if len(part)]
-
-    def _speech(self, samples: Array) -> Array:
-        collector = SpeechCollector(self._plan.front_end)
-        collector.push(samples)
-        try:
-            return collector.finish()
-        except NoSpeechError:
-            return np.empty((0, self._plan.front_end.n_features), np.float32)
+def _voice_model(speech: Segments, chosen: Array, band: Band, plan: Plan, base: Background | None) -> VoiceModel:
+    """The UBM learns from the original speech alone, since a speaker's own mixture has no use for noisy components."""
+    # A base's UBM is a prior that counts as much as the sample from which it was fitted.
+    strength, prior = (_SAMPLE_FRAMES / _UBM_COMPONENTS, base.models[band].ubm) if base else (1, None)
+    recipe = Recipe(
+        FactoredKind(_UBM_FACTORS[band]), _UBM_COMPONENTS, _ITERATIONS, prior_strength=strength, seed=plan.seed
+    )
+    ubm = fit(_sample(speech, chosen & speech.is_original, band), recipe, background=prior).mixture
+    recipe = replace(
+        recipe, kind=kind_of(plan.method, _SPACE_FACTORS), n_components=plan.n_components, prior_strength=1
+    )
+    mixture = fit(_sample(speech, chosen, band), recipe).mixture
+    population = population_of(mixture, (features_of(each, band) for each in speech.speech(chosen)))
+    voices = np.unique(speech.voices[chosen], return_inverse=True)[1]
+    n_voices = min(plan.n_voices or _VOICES[band], int(voices.max()), mixture.means.size)
+    space = build_space(population, voices, n_voices, plan.reduction, plan.seed)
+    space = Eigenspace(mixture, space.voices.astype(np.float16).astype(np.float32))  # as its file will round it
+    return VoiceModel(space, Plda.fit(all_weights(space, population, _PRIOR_STRENGTH), voices), _PRIOR_STRENGTH, ubm)
 
 
-def read_segments(clips: Sequence[Clip], plan: Plan, progress: Progress, on_error: OnError) -> Segments:
-    named, errors = split_named(clips)
-    for error in errors:
-        on_error(error)
-    lengths: list[int] = []
-    voices: list[tuple[str, int]] = []
-    seconds = 0.0
-
-    def frames() -> Iterator[Array]:
-        nonlocal seconds
-        results = read_clips([clip for _, clip in named], SAMPLE_RATE, lambda _: _Augmenter(plan))
-        with progress("Reading and augmenting", len(named)) as advance:
-            for (name, _), result in zip(named, results, strict=True):
-                advance(1)
-                if isinstance(result, VoxfactorError):
-                    on_error(result)
-                    continue
-                seconds += result[1]
-                for speed, segment in result[0]:
-                    lengths.append(len(segment))
-                    voices.append((name_key(name), speed))
-                    yield segment
-        if len({name for name, _ in voices}) < 2:
-            raise SourceError("a background model needs the speech of two speakers at least, and hundreds to be good")
-
-    spool = Spool(frames())
-    speakers = _indices([name for name, _ in voices])
-    return Segments(spool, np.cumsum([0, *lengths]), _indices(voices), speakers, int(speakers.max()) + 1, seconds)
+def _trials(
+    speech: Segments,
+    groups: Sequence[Array],
+    folds: Sequence[Mapping[str, VoiceModel]],
+    seed: int,
+    network: Network | None,
+) -> Iterator[tuple[str, dict[Band, TrialSet]]]:
+    """Each group in each condition, with the name of the set of scores."""
+    for index, group in enumerate(tracked("Running calibration trials", groups, len(groups))):
+        recordings, fold = recordings_of([speech.clips[each] for each in group]), index % _N_FOLDS
+        for condition in Condition:
+            yield "builtin", trial_sets(folds[fold], recordings, condition, seed + index, None)
+            # A network is slow, so it gets half of the speakers, and of most conditions.
+            if network and (condition is Condition.SHARED_MICROPHONE or (fold + condition) % 2 == 0):
+                yield "embedded", trial_sets(folds[fold], recordings[::2], condition, seed + index, network)
 
 
-def _indices(keys: Sequence[object]) -> Array:
-    """Each key's place among the different keys, in order of appearance."""
-    places = {key: index for index, key in enumerate(dict.fromkeys(keys))}
-    return np.array([places[key] for key in keys])
+def train_background(clips: Sequence[Clip], plan: Plan | None = None, network: Network | None = None) -> Background:
+    """Train on named clips. One that cannot be used is logged, and the rest are trained on.
 
-
-def pooled_mixture(sample: Array, plan: Plan) -> Mixture:
-    kind = kind_of(plan.method, min(plan.n_factors, sample.shape[1]))
-    return fit(sample, Recipe(kind, plan.n_components, _POOLED_ITERATIONS, prior_strength=1, seed=plan.seed)).mixture
-
-
-def train_background(
-    clips: Sequence[Clip], plan: Plan | None = None, progress: Progress = silent, on_error: OnError = log_error
-) -> Background:
-    """Train on named clips. A clip that cannot be used goes to `on_error`, and the rest are trained on."""
+    The `network` teaches how to weigh any model's embeddings. Without one, those weights are the bundled model's.
+    """
     plan = plan or Plan()
-    speech = read_segments(clips, plan, progress, on_error)
-    most = min(int(speech.voices.max()), plan.n_components * plan.front_end.n_features)
-    n_voices = plan.n_voices or min(most, _USUAL_VOICES)
-    if n_voices > most:
-        raise SettingsError(f"this speech and mixture give at most {most} eigenvoices, not {n_voices}")
-    with progress("Fitting", 4) as advance:
-        mixture = pooled_mixture(TrainingFrames(speech.frames, dense=False).subsample(_POOLED_FRAMES)[0], plan)
-        advance(1)
-        population = population_of(mixture, (speech.frames[slice(*bounds)] for bounds in pairwise(speech.bounds)))
-        advance(1)
-        space = as_stored(build_space(population, speech.voices, n_voices, plan.reduction, plan.seed))
-        advance(1)
-        plda = Plda.fit(all_weights(space, population, 1), speech.voices)
-    provenance = {"speakers": speech.n_speakers, "seconds": round(speech.seconds), "plan": repr(plan)}
-    return Background.of(plan.front_end, space, plda, provenance)
+    speech = read_segments(clips, plan.augment, plan.seed)
+    most = min(len(np.unique(speech.voices)) - 1, plan.n_components * N_FEATURES[Band.WIDE])
+    if (plan.n_voices or 0) > most:
+        raise SettingsError(f"this speech and mixture give at most {most} eigenvoices, not {plan.n_voices}")
+    n_speakers = len(speech.clips)
+    base = bundled_background() if n_speakers < _ENOUGH_SPEAKERS else None
+
+    # Calibration trials are among neighbours in the list, who tend to share a corpus and so make hard rivals.
+    # Each group meets the models of a fold that has not heard it, unless that would leave a single speaker.
+    n_groups = min(_MOST_GROUPS if n_speakers > _N_FOLDS * _GROUP_SPEAKERS else _N_FOLDS, n_speakers)
+    groups = [group[:_GROUP_SPEAKERS] for group in np.array_split(np.arange(n_speakers), n_groups)]
+    unheard = [np.concatenate(groups[fold::_N_FOLDS]) for fold in range(min(_N_FOLDS, n_groups))]
+    heard = [~np.isin(speech.speakers, each) | (n_speakers == 2) for each in (np.empty(0), *unheard)]
+    fitted = ({band.value: _voice_model(speech, chosen, band, plan, base) for band in Band} for chosen in heard)
+    models, *folds = tracked("Fitting", fitted, len(heard))
+    trials = list(_trials(speech, groups, folds, plan.seed, network))
+
+    calibrations, scales = {} if network else dict(bundled_background().calibrations), {}
+    for band, kind in product(Band, dict(trials)):
+        sets = [each[band] for its_kind, each in trials if its_kind == kind]
+        if kind == "embedded":
+            scales[band] = mean, deviation = np.mean([each.scale for each in sets], axis=0).tolist()
+            sets = [each.on_scale(mean, deviation) for each in sets]
+        fusion = base.calibrations[band, kind].fusion if base else fitted_fusion(sets, SCORE_SETS[kind])
+        calibrations[band, kind] = calibrated(sets, fusion, plan.seed)
+    familiar = {network.file.digest: scales} if network else bundled_background().familiar
+    provenance = {"speakers": n_speakers, "seconds": round(speech.seconds), "plan": repr(plan)}
+    return Background.of(models, calibrations, familiar, provenance)

@@ -1,7 +1,6 @@
-"""Learning the fusion weights, probabilities and thresholds from rehearsals."""
+"""Learning the fusion weights, probabilities and thresholds from calibration trials."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,48 +9,34 @@ from scipy.special import expit, log_expit, softmax
 
 from voxfactor.arrays import Array
 from voxfactor.mce.loss import Loss
-from voxfactor.recognition.calibration import (
-    LEARNT_RATES,
-    N_CONDITIONS,
-    SIZES,
-    Calibration,
-    Question,
-    conditions,
-    crossed,
-    standing,
-)
-from voxfactor.recognition.gallery import EIGENSPACE
-from voxfactor.training.rehearsal import Rehearsal, Scene
+from voxfactor.recognition.calibration import LEARNT_RATES, SIZES, Calibration, Question, cohort_of, regressors
+from voxfactor.recognition.fusion import N_CONDITIONS, Fusion, Scores
+from voxfactor.training.trials import Condition, TrialSet
 
-_SCENE_WEIGHTS = {
-    Scene.SAME_RECORDING: 1.0,
-    Scene.ANOTHER_DAY: 2.0,
-    Scene.NOISY_ROOM: 0.5,
-    Scene.SHARED_MICROPHONE: 1.0,
+_CONDITION_WEIGHTS = {
+    Condition.SAME_RECORDING: 1.0,
+    Condition.ANOTHER_DAY: 2.0,
+    Condition.NOISY_ROOM: 0.5,
+    Condition.SHARED_MICROPHONE: 1.0,
 }
-_ODDS_WEIGHTS = _SCENE_WEIGHTS | {Scene.SHARED_MICROPHONE: 1.0}
 _MCE = Loss(n_rivals=3, eta=1.0, gamma=0.7)
 _MCE_STIFFNESS = 0.02
-# The rehearsed speakers are of the corpora that the eigenspace learnt from, which flatters it. On clear speech it keeps
+# The trials' speakers are of the corpora that the eigenspace learnt from, which flatters it. On clear speech it keeps
 # this share of its weight, and in the worst noise all of it.
-_EIGENSPACE_TRUST = 0.5
+_PLDA_TRUST = 0.5
 _DRAWS = 12
-# Thresholds are set on strangers who share the microphone, and for a share of the rate asked: real rooms have voices
-# more alike than the rehearsed ones, and few rivals cannot show that. By the evidence's columns, and by size.
+# Thresholds are set on impostors who share the microphone, and for a share of the rate asked: real rooms have voices
+# more alike than the trials do, and few rivals cannot show that. By the number of scores, and by size.
 _MARGINS = {2: (0.9, 1.2, 1.3, 1.4, 1.65, 1.15), 4: (0.9, 1.2, 1.4, 1.6, 1.7, 0.8)}
-# Another language or microphone moves everyone's evidence together, by up to these shares of the spread between
-# speakers: for the mixtures, the eigenspace and embeddings. Rehearsing that teaches reliance on the rivals.
-_SHIFT_SPREADS = (0.4, 0.3, 0.9)
-# Real short clips let more strangers in than rehearsed ones, by this many nats for each factor of e in length.
+# Another language or microphone moves everyone's scores together, by up to these shares of the spread between
+# speakers. Training with such shifts teaches reliance on the rivals.
+_SHIFT_SPREADS = {"mfa": 0.4, "plda": 0.3, "embedding": 0.9}
+# Real short clips let more impostors in than the trials', by this many nats for each factor of e in length.
 _SHORT_CLIP_NATS = 0.3
-# Real strangers also come nearer than rehearsed ones, which takes this much off the log odds of a name.
+# Real impostors also come nearer than the trials', which takes this much off the log odds of a name.
 _CAUTION_NATS = 0.6
 _RIDGE = 1e-4
 _LARGEST_SIZE = 60
-
-
-def _given(rehearsal: Rehearsal) -> Array:
-    return conditions(rehearsal.clip_frames[:, None], rehearsal.ranges_db[:, None], rehearsal.enrolled_frames)
 
 
 def _minimum(objective: Callable[[Array], tuple[float, Array]], start: Array) -> Array:
@@ -59,11 +44,11 @@ def _minimum(objective: Callable[[Array], tuple[float, Array]], start: Array) ->
     return found
 
 
-def _fusion(rehearsals: Sequence[Rehearsal], n_columns: int) -> Array:
+def fitted_fusion(sets: Sequence[TrialSet], names: tuple[str, ...]) -> Fusion:
     """Cross-entropy sets the scores' scale, which MCE alone would inflate. MCE then turns the weights to errors."""
-    terms = [crossed(each.evidence[..., :n_columns], _given(each)) for each in rehearsals]
+    terms = [each.scores.terms(*(each.scores.values[name] for name in names)) for each in sets]
     spreads = np.sqrt(np.mean([part.var(1).mean(0) for part in terms], axis=0)) + 1e-3
-    shares = np.array([_SCENE_WEIGHTS[each.scene] for each in rehearsals])
+    shares = np.array([_CONDITION_WEIGHTS[each.condition] for each in sets])
 
     def cross_entropy(scores: Array, truths: Array) -> tuple[Array, Array]:
         slopes, rows = softmax(scores, axis=1), np.arange(len(truths))
@@ -75,7 +60,7 @@ def _fusion(rehearsals: Sequence[Rehearsal], n_columns: int) -> Array:
         def objective(weights: Array) -> tuple[float, Array]:
             gap = (weights - start) / max(float(np.linalg.norm(start)), 1)
             value, slope = stiffness * gap @ (weights - start) / 2, stiffness * gap
-            for part, each, share in zip(terms, rehearsals, shares / shares.sum(), strict=True):
+            for part, each, share in zip(terms, sets, shares / shares.sum(), strict=True):
                 losses, slopes = loss(part @ (weights / spreads), each.truths)
                 value += share * losses.mean()
                 slope += share * np.tensordot(slopes, part, 2) / spreads / len(losses)
@@ -83,44 +68,43 @@ def _fusion(rehearsals: Sequence[Rehearsal], n_columns: int) -> Array:
 
         return _minimum(objective, start)
 
-    weights: Array = fitted(_MCE, fitted(cross_entropy, np.zeros(len(spreads)), _RIDGE), _MCE_STIFFNESS) / spreads
-    rows = weights.reshape(-1, N_CONDITIONS)
-    noisiest, clearest = conditions(1, np.array([0, np.inf]), np.ones(1))[:, 2]
-    lost = (1 - _EIGENSPACE_TRUST) * (rows[EIGENSPACE, 0] + clearest * rows[EIGENSPACE, 2]) / (clearest - noisiest)
-    rows[EIGENSPACE] = rows[EIGENSPACE] * [1, _EIGENSPACE_TRUST, 1, _EIGENSPACE_TRUST] - lost * np.array(
-        [-noisiest, 0, 1, 0]
-    )
-    return weights
+    weights = fitted(_MCE, fitted(cross_entropy, np.zeros(len(spreads)), _RIDGE), _MCE_STIFFNESS) / spreads
+    fusion = Fusion(names, weights.reshape(-1, N_CONDITIONS))
+    plda = fusion.weights[names.index("plda")]
+    noisiest, clearest = Scores({}, np.ones(1), np.array([0, np.inf]), np.ones(1)).conditions[:, 2]
+    lost = (1 - _PLDA_TRUST) * (plda[0] + clearest * plda[2]) / (clearest - noisiest)
+    plda[:] = plda * [1, _PLDA_TRUST, 1, _PLDA_TRUST] - lost * np.array([-noisiest, 0, 1, 0])
+    return fusion
 
 
-def _trials(
-    rehearsal: Rehearsal, fusion: Calibration, sizes: range, random: np.random.Generator
+def _drawn(
+    trials: TrialSet, fusion: Fusion, sizes: range, random: np.random.Generator
 ) -> Iterator[tuple[Question, Array, Array, Array, Array, Array]]:
-    """Standings in databases drawn for each clip, with whether each is right, sets thresholds, and its weight."""
-    given, evidence = _given(rehearsal), rehearsal.evidence[..., : fusion.n_columns]
-    (n_clips, n_speakers), spreads = evidence.shape[:2], evidence.std(1).mean(0)
-    rows, weights = np.arange(n_clips)[:, None], np.full(n_clips, _ODDS_WEIGHTS[rehearsal.scene])
-    shared = rehearsal.scene is Scene.SHARED_MICROPHONE
+    """Regressors in databases drawn for each clip, with whether each is right and sets thresholds, and its weight."""
+    n_clips, n_speakers = trials.scores.values["plda"].shape
+    spreads = {name: trials.scores.values[name].std(1).mean() for name in fusion.names}
+    weights, shared = (
+        np.full(n_clips, _CONDITION_WEIGHTS[trials.condition]),
+        trials.condition is Condition.SHARED_MICROPHONE,
+    )
     for draw in range(_DRAWS * (3 if shared else 1)):
-        size, known = min(int(random.choice(sizes)), n_speakers - 1), draw % 2 == 0
-        order = random.random((n_clips, n_speakers))
-        order[rows[:, 0], rehearsal.truths] = -1 if known else 2
-        members = order.argsort(1)[:, :size]
-        shifts = random.normal(0, _SHIFT_SPREADS, (n_clips, 1, 3))[..., [0, 1, 2, 2][: len(spreads)]] * spreads
-        shifted = evidence[rows, members] + shifts
-        drawn = fusion.fused(shifted, given[rows, members]), shifted, given[rows, members]
-        best, strangers = drawn[0].argmax(1), np.full(n_clips, shared and not known)
-        described = standing(*drawn, best, size)
-        yield Question.OPEN, *described, known & (best == 0), strangers, weights
-        if known:
-            yield Question.CLOSED, *described, best == 0, strangers, weights
-        yield (
-            Question.CLAIM,
-            *standing(*drawn, np.zeros(n_clips, int), size),
-            np.full(n_clips, known),
-            strangers,
-            weights,
+        # Where the speakers are too few for these sizes, the largest that they allow show the trend.
+        size = int(random.integers(max(min(sizes.start, n_speakers // 2), 1), min(sizes.stop, n_speakers)))
+        order, known = random.random((n_clips, n_speakers)), draw % 2 == 0
+        order[np.arange(n_clips), trials.truths] = -1 if known else 2
+        shifts = {backend: random.normal(0, spread, (n_clips, 1)) for backend, spread in _SHIFT_SPREADS.items()}
+        scores = trials.scores.of(order.argsort(1)[:, :size])
+        scores = scores.less({name: shifts[name.partition("-")[0]] * spread for name, spread in spreads.items()})
+        fused = fusion(scores)
+        best, first, cohort = fused.argmax(1), np.zeros(n_clips, int), cohort_of(fused, size)
+        of_best, of_first = (
+            [part[:, 0] for part in regressors(fusion, scores, each[:, None], cohort, size)] for each in (best, first)
         )
+        sets_thresholds = np.full(n_clips, shared and not known)
+        yield Question.OPEN, of_best[0], of_best[1], known & (best == 0), sets_thresholds, weights
+        yield Question.CLAIM, of_first[0], of_first[1], np.full(n_clips, known), sets_thresholds, weights
+        if known:
+            yield Question.CLOSED, of_best[0], of_best[1], best == 0, sets_thresholds, weights
 
 
 def _logistic(features: Array, right: Array, weights: Array) -> Array:
@@ -141,38 +125,36 @@ def _logistic(features: Array, right: Array, weights: Array) -> Array:
     return np.asarray(found / scales)
 
 
-def _quantile_line(setting: Array, odds: Array, weights: Array, rate: float) -> Array:
-    """The linear function of the setting that a share `rate` of the odds exceed, by a smoothed pinball loss."""
+def _quantile_line(conditions: Array, odds: Array, weights: Array, rate: float) -> Array:
+    """The linear function of the conditions that a share `rate` of the odds exceed, by a smoothed pinball loss."""
     weights = weights / weights.sum() / rate
 
     def objective(line: Array) -> tuple[float, Array]:
-        excess = (odds - setting @ line) / 0.1
+        excess = (odds - conditions @ line) / 0.1
         value = 0.1 * weights @ (np.logaddexp(0, excess) - rate * excess) + 1e-3 * line[1:] @ line[1:]
-        return value, setting.T @ (weights * (rate - expit(excess))) + 2e-3 * np.r_[0, line[1:]]
+        return value, conditions.T @ (weights * (rate - expit(excess))) + 2e-3 * np.r_[0, line[1:]]
 
-    return _minimum(objective, np.r_[np.quantile(odds, 1 - rate), np.zeros(setting.shape[1] - 1)])
+    return _minimum(objective, np.r_[np.quantile(odds, 1 - rate), np.zeros(conditions.shape[1] - 1)])
 
 
-def calibrated(rehearsals: Sequence[Rehearsal], n_columns: int, seed: int = 0) -> Calibration:
-    """From the first `n_columns` of the evidence."""
-    shared = [each for each in rehearsals if each.scene is Scene.SHARED_MICROPHONE]
-    level = np.mean([np.median(each.evidence[..., :n_columns], axis=(0, 1)) for each in shared], axis=0)
-    fusion = Calibration(_fusion(rehearsals, n_columns), np.empty(0), np.empty(0), level)
-    random = np.random.default_rng(seed)
+def calibrated(sets: Sequence[TrialSet], fusion: Fusion, seed: int) -> Calibration:
+    names, random = fusion.names, np.random.default_rng(seed)
+    shared = [each.scores.values for each in sets if each.condition is Condition.SHARED_MICROPHONE]
+    level = np.mean([[np.median(values[name]) for name in names] for values in shared], axis=0)
     odds, thresholds = [], []
-    for (fewest, limit), margin in zip(pairwise((*SIZES, _LARGEST_SIZE)), _MARGINS[n_columns], strict=True):
-        trials = [trial for each in rehearsals for trial in _trials(each, fusion, range(fewest, limit), random)]
+    for (fewest, limit), margin in zip(pairwise((*SIZES, _LARGEST_SIZE)), _MARGINS[len(names)], strict=True):
+        drawn = [row for each in sets for row in _drawn(each, fusion, range(fewest, limit), random)]
         for question in Question:
-            parts = zip(*(trial[1:] for trial in trials if trial[0] is question), strict=True)
-            features, setting, right, stranger, weights = map(np.concatenate, parts)
-            odds.append(_logistic(features, right, weights))
+            parts = zip(*(row[1:] for row in drawn if row[0] is question), strict=True)
+            terms, conditions, right, impostor, weights = map(np.concatenate, parts)
+            odds.append(_logistic(terms, right, weights))
             if question is Question.OPEN:
                 odds[-1][-1 - N_CONDITIONS] -= _CAUTION_NATS  # the constant's weight
             if question is not Question.CLOSED:
-                strangers = setting[stranger], features[stranger] @ odds[-1], weights[stranger]
-                lines = np.array([_quantile_line(*strangers, rate / margin) for rate in LEARNT_RATES])
+                impostors = conditions[impostor], terms[impostor] @ odds[-1], weights[impostor]
+                lines = np.array([_quantile_line(*impostors, rate / margin) for rate in LEARNT_RATES])
                 lines[:, 1] -= _SHORT_CLIP_NATS
                 thresholds.append(lines)
-    return replace(
-        fusion, odds=np.reshape(odds, (len(SIZES), 3, -1)), thresholds=np.reshape(thresholds, (len(SIZES), 2, 2, -1))
+    return Calibration(
+        fusion, np.reshape(odds, (len(SIZES), 3, -1)), np.reshape(thresholds, (len(SIZES), 2, 2, -1)), level
     )

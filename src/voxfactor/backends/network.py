@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.embedding.files import ModelFile
+from voxfactor.backends.model_files import ModelFile
 from voxfactor.errors import ModelFileError, needing_extra
-from voxfactor.features.bands import N_LOG_BANDS, TwoBands
+from voxfactor.features.bands import N_FBANKS
 
 # Kaldi's floor is absolute. This one, below the strongest band, is the same for speech at a usual level.
 _FLOOR_NATS = 19.0
@@ -32,20 +32,23 @@ class Network:
             raise ModelFileError("is not an ONNX model that onnxruntime can load", file.source) from error
         inputs, metadata = self._session.get_inputs(), self._session.get_modelmeta().custom_metadata_map
         shapes = [each.shape for each in inputs]
-        if len(shapes) != 1 or shapes[0][2:] != [N_LOG_BANDS] or metadata.get("sample_rate", "16000") != "16000":
+        if len(shapes) != 1 or shapes[0][2:] != [N_FBANKS] or metadata.get("sample_rate", "16000") != "16000":
             raise ModelFileError(
                 f"takes {shapes}; a WeSpeaker or 3D-Speaker model takes (batch, frames, 80) at 16 kHz", file.source
             )
         self._input = inputs[0].name
         self.taper = "povey" if metadata.get("framework") == "3d-speaker" else "hamming"
+        stated = self._session.get_outputs()[-1].shape[-1]
+        noise = np.random.default_rng(0).normal(size=(100, N_FBANKS))
+        self.n_dimensions = stated if isinstance(stated, int) else len(self.embed(noise))
 
     def __reduce__(self) -> tuple[object, tuple[ModelFile]]:
         return network_of, (self.file,)
 
-    def embed(self, log_bands: Array, kept: slice = slice(None)) -> Array:
+    def embed(self, fbank: Array, kept: slice = slice(None)) -> Array:
         """(T, 80) -> a vector of unit length. Bands that are not `kept` are flat, as if they held nothing."""
-        heard = np.maximum(log_bands[:, kept], log_bands[:, kept].max() - _FLOOR_NATS)
-        features = np.zeros(log_bands.shape, np.float32)
+        heard = np.maximum(fbank[:, kept], fbank[:, kept].max() - _FLOOR_NATS)
+        features = np.zeros(fbank.shape, np.float32)
         features[:, kept] = heard - heard.mean(0)
         features = np.tile(features, (-(-_FEWEST_FRAMES // len(features)), 1))
         try:
@@ -56,10 +59,6 @@ class Network:
         if vector.ndim != 1 or not 1 < len(vector) <= _MOST_DIMENSIONS or not 0 < length < np.inf:
             raise ModelFileError("does not give one finite vector for a clip", self.file.source)
         return vector / length
-
-
-def front_end_for(network: Network | None) -> TwoBands:
-    return TwoBands(taper=network.taper if network else None)
 
 
 def network_of(file: ModelFile) -> Network:

@@ -4,30 +4,26 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from voxfactor.enrolment.recordings import stored_utterances
 from voxfactor.parallel import ordered_map
 from voxfactor.recognition.calibration import Question
-from voxfactor.recognition.decision import Assessment
 from voxfactor.recognition.recogniser import Recogniser
-from voxfactor.recognition.settings import Settings
 from voxfactor.store.database import Database
-from voxfactor.store.enrolment import in_order, speech_of
 from voxfactor.store.tables import tables
 
-# The points in the eigenspace find suspects cheaply, and the stored audio then decides.
+# The i-vectors find suspects cheaply, and the stored audio then decides.
 _SUSPECT_ABOVE = 12.0
 _MOST_SUSPECTS = 12
 _MOST_CLIPS = 8
 _SAME_BELOW_RATE = 1e-3
 
 
-def lookalikes(
-    database: Database, settings: Settings, recogniser: Recogniser, people: Iterable[int]
-) -> list[tuple[str, str]]:
+def lookalikes(database: Database, recogniser: Recogniser, people: Iterable[int]) -> list[tuple[str, str]]:
     """Pairs of one of `people` and anyone else."""
-    gallery = recogniser.rosters[recogniser.common_band].gallery
+    gallery = recogniser.bands[recogniser.common_band].ivectors
     suspects: dict[tuple[int, int], float] = {}
     for person in people:
-        ratios = gallery.point_scores(gallery.prints.points[person : person + 1])[0]
+        ratios = gallery.scorer(gallery.ivectors[person : person + 1])[0]
         ratios[person] = -np.inf
         if ratios[other := int(ratios.argmax())] > _SUSPECT_ABOVE and (other, person) not in suspects:
             suspects[person, other] = ratios[other]
@@ -37,10 +33,10 @@ def lookalikes(
             audio = dict(sorted(view.audio(recogniser.names[pair[0]]).items())[:_MOST_CLIPS])
         if not audio:  # removed meanwhile
             return False
-        speech = np.concatenate([clip.voice for clip in in_order(speech_of(database.name, settings, audio))])
-        others = recogniser.among(np.delete(np.arange(len(recogniser.names)), pair[0]))
-        rate = Assessment(others, others.hear(speech)).answer(Question.CLAIM, np.array(pair[1:]))[1]
-        return bool(rate[0] < _SAME_BELOW_RATE)
+        clips = stored_utterances(audio, recogniser.settings.filterbanks, database.name).values()
+        others, claim = recogniser.among(np.delete(np.arange(len(recogniser.names)), pair[0])), np.array([pair[1:]])
+        trials = others.score([np.concatenate([clip.speech for clip in clips])], claims=claim)
+        return bool(trials.calibrated(Question.CLAIM, claim)[1][0, 0] < _SAME_BELOW_RATE)
 
     pairs = sorted(suspects, key=suspects.__getitem__, reverse=True)[:_MOST_SUSPECTS]
     found = [pair for pair, same in zip(pairs, ordered_map(is_one_voice, pairs), strict=True) if same]

@@ -1,0 +1,1 @@
+"""The ways to model a speaker, behind one protocol."""

@@ -1,1 +1,0 @@
-"""The optional neural speaker-embedding model. Nothing else imports onnxruntime."""

@@ -1,0 +1,1 @@
+"""Work on a database: enrolling, loading, tuning and calibrating."""
