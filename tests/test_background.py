@@ -30,9 +30,8 @@ def test_speed_moves_every_frequency_and_settings_keep_the_speech():
 @pytest.mark.parametrize("reduction", ["pca", "lda", "mles", "mce", "total"])
 def test_a_trained_background_serves_the_default_method_and_stays_in_the_database(command, tmp_path, reduction):
     model, database = tmp_path / "own.npz", tmp_path / "team.db"
-    assert (
-        command("background", "train", SAMPLE / "enroll", "--out", model, *SMALL, "--reduction", reduction).status == 0
-    )
+    corpus = SAMPLE / ("enroll" if reduction == "total" else "test")  # the shorter is quicker
+    assert command("background", "train", corpus, "--out", model, *SMALL, "--reduction", reduction).status == 0
     assert command("enroll", database, SAMPLE / "enroll", "--background", model).status == 0
     model.unlink()
     assert "method auto, background model" in command("speakers", "list", database).err

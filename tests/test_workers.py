@@ -54,9 +54,9 @@ def test_enrolment_and_identification_match_the_serial_run(command, cluster, dat
         assert command("enroll", tmp_path / "dask.db", "enroll", "--scheduler", cluster[0]).status == 0
         for name, sources in (("identify", ["test", "gone.wav", cut]), ("evaluate", ["test"])):
             serial = command(name, database, *sources, "--format", "json", "--jobs", "1")
-            assert (
-                command(name, tmp_path / "dask.db", *sources, "--format", "json", "--scheduler", cluster[0]) == serial
-            )
+            remote = command(name, tmp_path / "dask.db", *sources, "--format", "json", "--scheduler", cluster[0])
+            assert (remote.status, remote.out) == (serial.status, serial.out)
+            assert sorted(remote.err.splitlines()) == sorted(serial.err.splitlines())  # a batch's notes come first
     with workers(scheduler=cluster[0]), Speakers.open(database) as team, clip_path().open("rb") as file:
         assert team.identify(file) == team.identify(clip_path())
 
@@ -68,7 +68,7 @@ def test_em_and_background_training_match_the_serial_run(command, cluster, tmp_p
         assert_allclose(model.fit(data).means_, serial, atol=1e-8)
     for name, options in (("serial", []), ("dask", ["--scheduler", cluster[0]])):
         sizes = ("--components", "8", "--eigenvoices", "4")
-        assert command("background", "train", SAMPLE / "enroll", "--out", tmp_path / name, *sizes, *options).status == 0
+        assert command("background", "train", SAMPLE / "test", "--out", tmp_path / name, *sizes, *options).status == 0
     assert_allclose(*(Background.load(tmp_path / name).space.voices for name in ("serial", "dask")), atol=1e-3)
 
 

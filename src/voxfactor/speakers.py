@@ -177,7 +177,7 @@ class Speakers:
         false_accept: float = FALSE_ACCEPT,
         on_progress: Advance = lambda seconds: None,
     ) -> Timeline:
-        """Who spoke when. Only `speakers`, if given, can be named; with nobody enrolled, voices are still parted."""
+        """Who spoke when. Only `speakers`, if given, can be named; it also works with nobody enrolled."""
         check_rate(false_accept)
         clip, recogniser = _clip(audio, sample_rate), self._among(self.recogniser(allow_nobody=True), speakers)
         return timeline_of(recogniser, clip_blocks(clip), clip.path, clip.start or 0, false_accept, on_progress)

@@ -83,7 +83,7 @@ def eigenvoice(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Compare ML with MCE placing in an eigenspace: the tables and figure of Valente and Wellekens.
+    """Compare ML with MCE estimation in an eigenspace: the tables and figure of Valente and Wellekens.
 
     The n-th smallest enrolment is tested on trials of n clips. Run it again after an interruption, and it carries on.
     """

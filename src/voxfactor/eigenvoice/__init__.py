@@ -1,1 +1,1 @@
-"""Eigenvoices (Valente and Wellekens): building the space, placing a speaker in it, and training by MCE."""
+"""Eigenvoices (Valente and Wellekens): building the space, estimating weights in it, and training by MCE."""

@@ -109,7 +109,7 @@ def lda(population: Population, speakers: Array, n_voices: int, seed: int = 0) -
 
 
 def mles_step(space: Eigenspace, population: Population) -> Eigenspace:
-    """Place every row, then re-estimate V_m = (sum u_m w') inv(sum N_m w w'). Neither lowers the likelihood.
+    """Estimate each w, then V_m = (sum u_m w') inv(sum N_m w w'). Neither lowers the likelihood.
 
     The result is rescaled so that the weights keep unit variance.
     """

@@ -1,8 +1,8 @@
 """Training the eigenspace itself by MCE, which the paper leaves as future work.
 
-The space must serve people whom it never saw, and they are placed by MLED. So training rehearses that: an episode
-places a group of background speakers from one stretch each, and classifies their other stretches by eigenGMM decoding.
-The gradient runs through the placing as well as the scoring. Posteriors are the background's throughout, which makes
+The space must serve people whom it never saw, whose weights come from MLED. So training does the same: an episode
+enrols a group of background speakers from one stretch each, and classifies their other stretches by eigenGMM decoding.
+The gradient runs through MLED as well as the scoring. Posteriors are the background's throughout, which makes
 a score quadratic in the means.
 """
 

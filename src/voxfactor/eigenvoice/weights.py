@@ -55,8 +55,10 @@ def batch_loss(space: Eigenspace, weights: Array, tokens: Tokens, loss: Loss) ->
     for speaker, mixture in enumerate(mixtures):
         if len(moving := np.flatnonzero(derivatives[:, speaker])):
             frames = np.concatenate([tokens.frames[index] for index in moving.tolist()])
-            shares = np.repeat(derivatives[moving, speaker] / lengths[moving], lengths[moving])
-            first = BaumWelch.from_rows(Aligner(mixture).row(frames, shares)[None], mixture.n_components).offsets[0]
+            frame_weights = np.repeat(derivatives[moving, speaker] / lengths[moving], lengths[moving])
+            first = BaumWelch.from_rows(
+                Aligner(mixture).row(frames, frame_weights)[None], mixture.n_components
+            ).offsets[0]
             gradients[speaker] = space.weight_gradient(first)
     return float(losses.mean()), gradients / len(losses)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from voxfactor.enrolment.recordings import stored_utterances
-from voxfactor.parallel import ordered_map
+from voxfactor.parallel import batched, ordered_map
 from voxfactor.recognition.calibration import Question
 from voxfactor.recognition.recogniser import Recogniser
 from voxfactor.store.database import Database
@@ -13,6 +13,7 @@ from voxfactor.store.tables import tables
 
 # The i-vectors find suspects cheaply, and the stored audio then decides.
 _SUSPECT_ABOVE = 12.0
+_PEOPLE_AT_ONCE = 64
 _MOST_SUSPECTS = 12
 _MOST_CLIPS = 8
 _SAME_BELOW_RATE = 1e-3
@@ -22,11 +23,11 @@ def lookalikes(database: Database, recogniser: Recogniser, people: Iterable[int]
     """Pairs of one of `people` and anyone else."""
     gallery = recogniser.bands[recogniser.common_band].ivectors
     suspects: dict[tuple[int, int], float] = {}
-    for person in people:
-        ratios = gallery.scorer(gallery.ivectors[person : person + 1])[0]
-        ratios[person] = -np.inf
-        if ratios[other := int(ratios.argmax())] > _SUSPECT_ABOVE and (other, person) not in suspects:
-            suspects[person, other] = ratios[other]
+    for some in batched(people, _PEOPLE_AT_ONCE):
+        for person, ratios in zip(some, gallery.scorer(gallery.ivectors[some]), strict=True):
+            ratios[person] = -np.inf
+            if ratios[other := int(ratios.argmax())] > _SUSPECT_ABOVE and (other, person) not in suspects:
+                suspects[person, other] = ratios[other]
 
     def is_one_voice(pair: tuple[int, int]) -> bool:
         with tables(database) as view:

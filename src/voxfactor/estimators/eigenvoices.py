@@ -1,4 +1,4 @@
-"""Eigenvoices on any feature vectors: the space, and a classifier of speakers placed in it."""
+"""Eigenvoices on any feature vectors: the space, and a classifier of speakers by their weights in it."""
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
@@ -57,7 +57,7 @@ class Eigenvoices(TransformerMixin, BaseEstimator):
 
 @dataclass(eq=False, repr=False)
 class EigenvoiceClassifier(UtteranceClassifier):
-    """Places each speaker in `space`, such as `Eigenvoices(...).fit(...).space_`, by MLED.
+    """Estimates each speaker's weights in `space`, such as `Eigenvoices(...).fit(...).space_`, by MLED.
 
     A `prior_strength` of 1 gives MLED's MAP form. `mce` then trains the weights with the paper's loss, by "gpd" or by
     "lbfgs", which `stiffness` holds near the start.
@@ -82,7 +82,7 @@ class EigenvoiceClassifier(UtteranceClassifier):
     token_frames: int | None = 50
     random_state: Seed = 0
 
-    def _placed(self, utterances: Iterable[Array]) -> Array:
+    def _estimated(self, utterances: Iterable[Array]) -> Array:
         return np.array([mled(self.space, frames, self.prior_strength) for frames in utterances])
 
     def _tuned(self, weights: Array, speech: Speech) -> Array:
@@ -106,7 +106,7 @@ class EigenvoiceClassifier(UtteranceClassifier):
         self.classes_, speech = by_speaker(X, y, self.n_features_in_)
         joined = [np.concatenate(own) for own in speech]
         with single_threaded_blas():
-            weights = self._placed(joined)
+            weights = self._estimated(joined)
             self.weights_ = self._tuned(weights, speech) if self.mce and len(speech) > 1 else weights
         if self.decoder == "map":
             offsets = map_offsets(self.space.aligner.statistics(*joined))
@@ -121,5 +121,5 @@ class EigenvoiceClassifier(UtteranceClassifier):
             return super().decision_function(X)
         check_is_fitted(self)
         with single_threaded_blas():
-            points = self._placed(checked_utterances(X, self.n_features_in_))
-        return -np.array([np.linalg.norm(self.weights_ - point, axis=1) for point in points])
+            weights = self._estimated(checked_utterances(X, self.n_features_in_))
+        return -np.array([np.linalg.norm(self.weights_ - each, axis=1) for each in weights])

@@ -169,12 +169,12 @@ class MixtureEstimator(DensityMixin, BaseEstimator, ABC):
     def predict_proba(self, X: ArrayLike) -> Array:
         """Each component's posterior probability, (T, M)."""
         frames = self._checked(X)
-        return np.concatenate([shares for _, shares in posterior_blocks(self.mixture_, frames)])
+        return np.concatenate([posteriors for _, posteriors in posterior_blocks(self.mixture_, frames)])
 
     def predict(self, X: ArrayLike) -> Array:
         """Each frame's likeliest component, (T,)."""
         frames = self._checked(X)
-        return np.concatenate([shares.argmax(1) for _, shares in posterior_blocks(self.mixture_, frames)])
+        return np.concatenate([posteriors.argmax(1) for _, posteriors in posterior_blocks(self.mixture_, frames)])
 
     def fit_predict(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Array:
         return self.fit(X, sample_weight=sample_weight).predict(X)
@@ -298,7 +298,7 @@ class FactorMixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MixtureEs
         beta = self._factored.factor_projections
         offsets = beta @ self.means_[:, :, None]
         scores = [
-            np.einsum("tm,mqt->tq", shares, beta @ block.T - offsets)
-            for block, shares in posterior_blocks(self.mixture_, frames)
+            np.einsum("tm,mqt->tq", posteriors, beta @ block.T - offsets)
+            for block, posteriors in posterior_blocks(self.mixture_, frames)
         ]
         return np.concatenate(scores)

@@ -180,7 +180,7 @@ def _write(results: Results, population: Corpus, plane: Eigenspace, out: Path) -
         )
         page.table(["Enrolment and trials", *(f"{size} eigenvoices" for size in results.sizes)], lines)
 
-    table("Table 1. Error with ML placing", ML, errors=True, gains=False)
+    table("Table 1. Error with ML estimation", ML, errors=True, gains=False)
     table("Table 2. Error after MCE", GPD, errors=True, gains=False)
     table("Table 3. The gain of MCE", GPD, errors=False, gains=True)
     caption = "Figure 1. One group's speakers in a space of two eigenvoices, before and after MCE."

@@ -83,8 +83,8 @@ def epoch(trainable: Trainable, tokens: Tokens, scores: Array, loss: Loss, steps
             current = np.array([[frame_scores.sum() for _, frame_scores in results]]) / phi.shape[1]
             (derivatives,) = loss(current, first_column)[1]
             pushes = [
-                Push(speaker, basis.statistics(shares @ phi.T), -step * derivative)
-                for speaker, (shares, _), derivative in zip(shortlist, results, derivatives, strict=True)
+                Push(speaker, basis.statistics(weighted @ phi.T), -step * derivative)
+                for speaker, (weighted, _), derivative in zip(shortlist, results, derivatives, strict=True)
                 if abs(derivative) * loss.n_rivals >= steep
             ]
             for speaker in trainable.step(pushes):

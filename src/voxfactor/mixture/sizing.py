@@ -172,9 +172,9 @@ class _Search:
     def _without_redundant(self, state: _State, count: int) -> Mixture:
         mixture = state.posterior.mean_mixture
         points, weights = self._data.subsample(_OVERLAP_FRAMES)
-        shares = np.concatenate([block for _, block in posterior_blocks(mixture, points)])
+        posteriors = np.concatenate([block for _, block in posterior_blocks(mixture, points)])
         kept = np.arange(mixture.n_components)
         for _ in range(count):
-            own = shares[:, kept] / shares[:, kept].sum(1, keepdims=True)
+            own = posteriors[:, kept] / posteriors[:, kept].sum(1, keepdims=True)
             kept = np.delete(kept, (weights @ np.log(np.maximum(1 - own, 1e-12))).argmax())
         return Mixture(mixture.weights[kept], mixture.means[kept], Full(mixture.covariances[kept]))

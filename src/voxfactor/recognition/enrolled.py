@@ -24,7 +24,7 @@ _LEAST_WIDE_FRAMES = 500
 
 
 def speech_by_band(clips: Sequence[Array]) -> dict[Band, list[Array]]:
-    """All of a speaker's clips serve the telephone band. The wide band needs more than a scrap of wide clips."""
+    """All of a speaker's clips serve the telephone band. The wide band needs more than a few seconds of wide ones."""
     wide = [speech for speech in clips if band_of(speech) is Band.WIDE]
     enough = sum(map(len, wide)) >= min(_LEAST_WIDE_FRAMES, sum(map(len, clips)) / 2)
     return ({Band.WIDE: wide} if enough else {}) | {Band.TELEPHONE: list(clips)}

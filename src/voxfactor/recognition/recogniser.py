@@ -56,7 +56,7 @@ class Recogniser:
         if settings.embedding and lacking:
             logging.getLogger(__name__).warning(
                 "%s: there are too few voices to calibrate this model, so it ranks the speakers while the built-in"
-                " evidence turns strangers away. Enrol %d more, or run 'voxfactor calibrate' on other people's audio.",
+                " scores turn strangers away. Enrol %d more, or run 'voxfactor calibrate' on other people's audio.",
                 *(settings.embedding.source, lacking),
             )
 
