@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.signal
 
-from signals import SAMPLE, VOICES, clip_path, speech, write_audio
+from signals import SAMPLE, VOICES, clip_path, records, speech, write_audio
 from test_corpora import write_sphere
 from voxfactor import Background, FactorMixture, ModelFileError, SettingsError, Speakers, evaluate, find_clips
 from voxfactor.recognition.background import BUNDLED
@@ -36,20 +36,39 @@ def test_a_trained_background_serves_the_default_method_and_stays_in_the_databas
     model.unlink()
     assert "method auto, background model" in command("speakers", "list", database).err
     assert json.loads(command("evaluate", database, SAMPLE / "test", "--format", "json").out)["n_errors"] == 0
-    for method in ("gmm-diag", "eigenvoice"):
+    for method in ("auto", "gmm-diag", "eigendistance", "eigenvoice"):
         assert command("enroll", database, "--method", method).status == 0
+        assert records(command("identify", database, clip_path(), "--format", "json").out)[0]["speaker"] == "john"
     assert "of 4 eigenvoices" in command("speakers", "list", database).err
     assert "of 200 eigenvoices" in command("enroll", database, "--background", "bundled").out
 
 
-def test_a_small_background_of_real_speech_names_people_and_turns_strangers_away(libri, shared, tmp_path):
-    clips = find_clips(shared / "speech" / "background" / "all.csv")[:36]
+def test_a_small_corpus_adapts_the_model_without_letting_strangers_in(shared, tmp_path):
+    """Thresholds that were fitted anew to these 30 speakers named 70% of these strangers."""
+    clips = find_clips(shared / "speech" / "background-wild" / "all.csv")[:30]
+    models = train_background(clips, Plan(n_components=16, augment=False)), Background.load()
+    assert not np.allclose(*(each.models["wide"].ubm.means for each in models))
+    assert (np.subtract(*(each.calibrations["wide", "builtin"].thresholds for each in models)) >= 0).all()
+    enrolment, results = find_clips(shared / "speech" / "sessions" / "enroll.csv")[:8], []
+    for background in models:
+        with Speakers.open(tmp_path / "a.db", background=background) as team:
+            list(team.enroll_clips(enrolment))
+            results.append(evaluate(team, shared / "speech" / "sessions" / "test-3s.csv").open_set)
+    assert results[0].strangers_named <= results[1].strangers_named + 0.02
+    assert results[0].named_rightly > 0.7 * results[1].named_rightly
+
+
+def test_a_large_corpus_is_fitted_and_calibrated_anew(libri, shared, tmp_path, monkeypatch):
+    monkeypatch.setattr("voxfactor.training.background._ENOUGH_SPEAKERS", 36)
+    clips = find_clips(shared / "speech" / "background" / "all.csv")
+    chosen = list(dict.fromkeys(clip.speaker for clip in clips))[:36]
+    clips = [clip for clip in clips if clip.speaker in chosen]
     background = train_background(clips, Plan(n_components=16, augment=False))
-    assert not np.allclose(*(each.calibrations["wide", "builtin"].odds for each in (background, Background.load())))
+    assert background.models["wide"].space.n_voices == 35
     with Speakers.open(shutil.copy(libri, tmp_path), background=background) as team:
         result = evaluate(team, shared / "speech" / "librispeech" / "same-3s.csv")
     assert result.error_rate < 0.08
-    assert result.open_set.named_rightly > 0.75
+    assert result.open_set.named_rightly > 0.6
     assert result.open_set.strangers_named < 0.075
 
 

@@ -67,7 +67,7 @@ def test_a_second_run_repeats_only_what_is_missing(command, lists, tmp_path, mon
     cut.write_bytes(cut.read_bytes()[:100])
     fits, fit = [], SpeakerClassifier.fit
     monkeypatch.setattr(SpeakerClassifier, "fit", lambda *given: fits.append(1) or fit(*given))
-    monkeypatch.setattr(corpus, "read_clips", None)
+    monkeypatch.setattr(corpus, "map_batches", None)
     assert command(*arguments).status == 0
     assert len(fits) == 2
     assert (tmp_path / "out" / "results.csv").read_text() == before

@@ -58,9 +58,7 @@ def test_it_answers_as_it_did_both_before_and_after_its_upgrade(released, tmp_pa
         for match, old in zip(found, expected["matches"], strict=True):
             assert (match.speaker, match.confidence) == (old["speaker"], pytest.approx(old["confidence"], abs=1e-3))
             scores = {each["speaker"]: each["score"] for each in old["candidates"]}
-            # Eigendistance now takes a clip's i-vector as the default does, from every other frame.
-            tolerance = 5 if team.settings.method == "eigendistance" else 0.03
-            assert {each.speaker: each.score for each in match.candidates} == pytest.approx(scores, abs=tolerance)
+            assert {each.speaker: each.score for each in match.candidates} == pytest.approx(scores, abs=0.03)
         assert [match.candidates[0].speaker for match in found] == list(VOICES)
         team.export(tmp_path / "again.export")
         assert path.read_bytes() == content
@@ -84,6 +82,9 @@ def test_people_come_and_go_in_an_old_database(released, tmp_path, kind):
 def test_an_upgraded_file_has_the_tables_of_a_new_one(database, released, tmp_path):
     with Speakers.open(path := shutil.copy(released / "auto.db", tmp_path)) as team:
         team.untune()
+        team.uncalibrate()
+        assert version(path) == 2
+        team.rename("john", "jon")
     parts = ("table_info(name)", "index_list(name)", "foreign_key_list(name)")
     for part in parts:
         sql = (
@@ -152,8 +153,9 @@ def test_an_old_background_model_serves_what_it_served(released, database):
     assert classifier.predict([background.front_end.extract(clip_path())]) == ["john"]
     with Speakers.open(database, background=released / "background.npz") as team:
         assert (team.settings.method, [match.speaker for match in matches(team)]) == ("eigendistance", list(VOICES))
-    with pytest.raises(SettingsError, match="format 1"):
-        Speakers.open(database, background=background, method="gmm-diag")
+    for method in ("auto", "gmm-diag"):
+        with pytest.raises(SettingsError, match="format 1"):
+            Speakers.open(database, background=background, method=method)
     with Speakers.open(released / "own-background.export", background=background) as export:  # nothing to refit
         assert export.identify(clip_path()).speaker == "john"
 

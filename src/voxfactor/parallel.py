@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 
 # This many tasks of about 0.1 s pay for the start of a process.
 LONG_JOB_TASKS = 32
+# Each takes memory, and a container often sees far more cores than it may use.
+_MOST_UNASKED_PROCESSES = 8
 
 
 class Cluster(Protocol):
@@ -130,8 +132,10 @@ def ordered_map(
         if len(first_two) < 2 or hasattr(_this_thread, "is_worker") or (workers := worker_count()) == 1:
             yield from map(function, tasks)
             return
+        if portable and long:
+            function = in_processes(partial(_as_worker, function))
+            workers = workers if _jobs.get() else min(workers, _MOST_UNASKED_PROCESSES)
         executor = _executor(workers, os.getpid())
-        function = in_processes(partial(_as_worker, function)) if portable and long else function
         in_flight: deque[Future[Result]] = deque()
         try:
             for task in tasks:

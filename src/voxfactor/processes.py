@@ -39,9 +39,8 @@ def run_shipped(token: str, function: bytes, task: object) -> tuple[Any, Notes]:
     logger, notes = logging.getLogger("voxfactor"), BufferingHandler(sys.maxsize)
     logger.addHandler(notes)
     try:
-        return work(task), [
-            (each.levelno, each.getMessage()) for each in notes.buffer if each.thread == threading.get_ident()
-        ]
+        result, thread = work(task), threading.get_ident()
+        return result, [(each.levelno, each.getMessage()) for each in notes.buffer if each.thread == thread]
     finally:
         logger.removeHandler(notes)
 
@@ -54,7 +53,7 @@ def relayed(result: Result, notes: Notes) -> Result:
 
 class _Process:
     def __init__(self) -> None:
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self.popen: Any = subprocess.Popen([sys.executable, "-Pm", __name__], env=environment, **pipes)
         self._tokens: set[str] = set()
@@ -82,8 +81,8 @@ def in_processes(function: Callable[[Task], Result]) -> Callable[[Task], Result]
                     _this_thread.process = _Process()
                 result: Result = _this_thread.process.run(token, shipped, task)
                 return result
-            except (OSError, EOFError, pickle.UnpicklingError):
-                local.add(thread)  # the task may have raised; here it will do so where the caller sees it
+            except Exception:  # the process failed or the task did; here the caller will see the latter's error
+                local.add(thread)
         return function(task)
 
     return run

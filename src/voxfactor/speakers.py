@@ -226,8 +226,11 @@ class Speakers:
 
     def uncalibrate(self) -> None:
         self._require_file()
-        with tables(self._database, write=True) as view:
-            view.set_impostors(None)
+        with tables(self._database) as view:
+            calibrated = view.impostors()
+        if calibrated:  # a write would upgrade an old file
+            with tables(self._database, write=True) as view:
+                view.set_impostors(None)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write a database that gives the same answers, but holds no audio."""
@@ -272,8 +275,9 @@ class Speakers:
     def untune(self) -> None:
         """Go back to the models as they were enrolled."""
         self._require_file()
-        with tables(self._database, write=True) as view:
-            view.set_tuned({})
+        if self.is_tuned:
+            with tables(self._database, write=True) as view:
+                view.set_tuned({})
 
     @property
     def is_tuned(self) -> bool:

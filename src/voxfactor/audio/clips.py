@@ -100,11 +100,15 @@ class Batch:
 
 
 def map_batches(
-    work: Callable[[Batch], Iterable[tuple[int, Result]]], clips: Sequence[Clip], most: int = BATCH_CLIPS
+    work: Callable[[Batch], Iterable[tuple[int, Result]]],
+    clips: Sequence[Clip],
+    most: int = BATCH_CLIPS,
+    *,
+    processes: bool = True,
 ) -> Iterator[Result]:
     """Share the clips among the workers, in batches of about `most`, and yield what `work` makes of each, in order.
 
-    All the clips of one file go in one batch, so that it is decoded once.
+    All the clips of one file go in one batch, so that it is decoded once. A long job may use local `processes`.
     """
     files: dict[object, dict[int, Clip]] = {}
     for index, clip in enumerate(clips):
@@ -118,11 +122,10 @@ def map_batches(
     portable = not any(
         hasattr(clip.audio, "read") or clip.path.startswith(("/dev/fd", "/dev/std", "/proc/")) for clip in clips
     )
+    long = processes and len(clips) >= LONG_JOB_TASKS * most
     results: dict[int, Result] = {}
     following = 0
-    for finished in ordered_map(
-        lambda batch: dict(work(batch)), batches, portable=portable, long=len(clips) >= LONG_JOB_TASKS * most
-    ):
+    for finished in ordered_map(lambda batch: dict(work(batch)), batches, portable=portable, long=long):
         results |= finished
         while following in results:
             yield results.pop(following)
@@ -178,10 +181,8 @@ def _file_pieces(clips: Mapping[int, Clip], folder: Path, most_hours: float) -> 
         yield from [(index, clips[index].blamed(error)) for index in waiting + begun]
         return
     seconds = position / SAMPLE_RATE
-    cause = f"the time range reaches outside the audio, which lasts {seconds:.2f} s"
+    outside = f"the time range reaches outside the audio, which lasts {seconds:.2f} s"
     for index in waiting + begun:
         inside = starts[index] < position and (clips[index].end or 0) <= seconds + _END_TOLERANCE_SECONDS
-        yield (
-            index,
-            None if inside else AudioError(cause if position else "the audio has no samples", clips[index].subject),
-        )
+        refusal = AudioError(outside if position else "the audio has no samples", clips[index].subject)
+        yield index, None if inside else refusal

@@ -9,7 +9,7 @@ from voxfactor.arrays import Array, finite_numbers
 from voxfactor.backends.protocol import Backend, VoiceModel
 from voxfactor.eigenvoice.estimation import estimate_weights
 from voxfactor.eigenvoice.space import BaumWelch
-from voxfactor.features.bands import features_of
+from voxfactor.features.bands import CUSTOM, features_of
 from voxfactor.parallel import batched
 
 # More speech than this is weighted down to it, so that the prior tempers every speaker's model.
@@ -63,6 +63,8 @@ class PldaBackend(Backend):
         return Ivectors(rows[:, 0], rows[:, 1:], self.model.plda.scorer(rows[:, 1:]))
 
     def extract(self, batch: Sequence[Array]) -> Array:
+        if self.output == CUSTOM:  # such a space's PLDA was learnt from every frame
+            return self.ivectors([features_of(speech, CUSTOM) for speech in batch], [1] * len(batch))
         frames = [scored_frames(speech, self.output) for speech in batch]
         return self.ivectors(
             frames, [min(len(speech) / len(kept), 2.0) for speech, kept in zip(batch, frames, strict=True)]

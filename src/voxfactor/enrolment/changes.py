@@ -134,8 +134,9 @@ def enroll(database: Database, settings: Settings, clips: Sequence[Clip], *, str
         if strict:
             raise unnamed[0]
         yield Enrolment(None, errors=tuple(unnamed))
+    long = len(groups) >= LONG_JOB_TASKS and not settings.embedding
     ordered = [clip for group in groups.values() for clip in group]
-    results = map_batches(partial(read_recordings, front_end=settings.filterbanks), ordered, most=1)
+    results = map_batches(partial(read_recordings, front_end=settings.filterbanks), ordered, most=1, processes=long)
 
     def prepare(task: tuple[str, dict[str, bytes], Sequence[Recording | VoxfactorError]]) -> tuple[_Draft, Enrolment]:
         name, audio, outcomes = task
@@ -146,7 +147,7 @@ def enroll(database: Database, settings: Settings, clips: Sequence[Clip], *, str
         return _draft(settings, subject, name, audio, recordings), Enrolment(name, len(recordings), errors=errors)
 
     tasks = ((name, _audio(database, name), list(islice(results, len(group)))) for name, group in groups.items())
-    for draft, report in ordered_map(prepare, tasks, portable=True, long=len(groups) >= LONG_JOB_TASKS):
+    for draft, report in ordered_map(prepare, tasks, portable=True, long=long):
         draft = _commit(database, settings, draft)
         n_added, seconds = len(draft.new), sum(recording.utterance.seconds for recording in draft.new)
         yield Enrolment(report.speaker, n_added, report.n_added - n_added, seconds, report.errors, draft.advice)
@@ -180,7 +181,10 @@ def rebuild(database: Database, settings: Settings) -> None:
         audio = (_audio(database, name) for name in names)
         refitted = list(
             ordered_map(
-                partial(_refitted, settings, database.name), audio, portable=True, long=len(names) >= LONG_JOB_TASKS
+                partial(_refitted, settings, database.name),
+                audio,
+                portable=True,
+                long=len(names) >= LONG_JOB_TASKS and not settings.embedding,
             )
         )
         with tables(database, write=True) as view:

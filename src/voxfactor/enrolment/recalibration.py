@@ -37,18 +37,14 @@ def _measured(
         found = [measure(batch) for batch in batched((each for some in pieces for each in some), BATCH_CLIPS)]
         return np.split(np.concatenate(found), np.cumsum([*map(len, pieces)])[:-1])
 
-    results = map_utterances(rows, clips, recogniser.settings.filterbanks, _MOST_CLIP_FRAMES)
-    usable = {
-        clip: some
-        for clip, some in zip(clips, reporting(tracked("Listening", results, len(clips))), strict=True)
-        if some is not None
-    }
-    if len(found := [row for some in usable.values() for row in some]) < _FEWEST_PIECES:
+    measured = map_utterances(rows, clips, recogniser.settings.filterbanks, _MOST_CLIP_FRAMES)
+    results = list(reporting(tracked("Listening", measured, len(clips))))
+    if len(found := [row for some in results if some is not None for row in some]) < _FEWEST_PIECES:
         raise SourceError(
             f"calibration needs {_FEWEST_PIECES} stretches of about 3 s, and this audio has {len(found)};"
             " ten minutes from twenty or more people is good"
         )
-    return np.array(found), [*usable]
+    return np.array(found), [clip for clip, some in zip(clips, results, strict=True) if some is not None]
 
 
 def recalibrate(database: Database, recogniser: Recogniser, clips: Sequence[Clip]) -> int:

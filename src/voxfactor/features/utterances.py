@@ -9,6 +9,7 @@ import numpy as np
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import BATCH_CLIPS, SAMPLE_RATE, Batch, Clip, map_batches
 from voxfactor.errors import AudioError, NoSpeechError
+from voxfactor.features.bands import Filterbanks
 from voxfactor.features.front_end import FrontEnd
 from voxfactor.features.speech import FRAMES_PER_SECOND, SpeechGate
 from voxfactor.parallel import batched
@@ -120,7 +121,7 @@ def read_utterances(
 def map_utterances(
     work: Callable[[list[int], list[Utterance]], Iterable[Result]],
     clips: Sequence[Clip],
-    front_end: FrontEnd,
+    front_end: Filterbanks,
     most_frames: float,
 ) -> Iterator[Result | AudioError]:
     """Yield each clip's result or error, in order. `work` takes a few clips' indices and utterances at a time."""
@@ -131,4 +132,5 @@ def map_utterances(
             if usable := {index: each for index, each in some if isinstance(each, Utterance)}:
                 yield from zip(usable, work([*usable], [*usable.values()]), strict=True)
 
-    return map_batches(results, clips)
+    # A taper means a network, which takes most of the time and leaves Python's lock free.
+    return map_batches(results, clips, processes=not front_end.taper)

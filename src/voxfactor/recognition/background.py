@@ -32,6 +32,9 @@ BUNDLED = Path(__file__).parent.parent / "models" / "background.npz"
 # Each band has a calibration for each of these sets of scores.
 SCORE_SETS = {"builtin": ("mfa", "plda"), "embedded": ("mfa", "plda", *CROP_FRAMES)}
 
+# Before a band, this marks the eigenspace of a corpus that is too small to replace the one that auto fuses.
+CORPUS = "corpus-"
+
 _MOST_FILE_BYTES = 2**29
 _MOST_GRAM_ENTRIES = 2**28
 _loaded: "weakref.WeakValueDictionary[str, Background]" = weakref.WeakValueDictionary()
@@ -56,7 +59,13 @@ class Background:
     @property
     def space(self) -> Eigenspace:
         """The eigenspace of the features that `front_end` extracts."""
-        return (self.models.get(CUSTOM) or self.models[Band.WIDE]).space
+        return self.eigenspace_model(Band.WIDE)[1].space
+
+    def eigenspace_model(self, band: Band) -> tuple[str, VoiceModel]:
+        """That of the map, eigenvoice and eigendistance methods, with the output that it models."""
+        if CUSTOM in self.models:
+            return CUSTOM, self.models[CUSTOM]
+        return band, self.models.get(CORPUS + band, self.models[band])
 
     @classmethod
     def of(
@@ -109,7 +118,7 @@ class Background:
             front_end = from_plain(header) if CUSTOM in header["prior_strengths"] else WideBand()
             n_features = N_FEATURES | {CUSTOM: front_end.n_features}
             models = {
-                output: _model(output, n_features[output], float(strength), named, arrays)
+                output: _model(output, n_features[output.removeprefix(CORPUS)], float(strength), named, arrays)
                 for output, strength in header["prior_strengths"].items()
             }
             calibrations = {
@@ -160,7 +169,7 @@ def _model(
     output: str, n_features: int, prior_strength: float, mixtures: Mapping[str, Mixture], arrays: Mapping[str, Array]
 ) -> VoiceModel:
     mixture, voices = mixtures[f"{output}.space"], arrays[f"{output}.voices"]
-    ubm = None if output == CUSTOM else mixtures[f"{output}.ubm"]
+    ubm = mixtures[f"{output}.ubm"] if output in N_FEATURES else None
     plda = Plda(*(arrays[f"{output}.{name}"].astype(np.float64) for name in ("centre", "axes", "between")))
     size = voices.shape[-1:]
     shapes = (voices.shape, plda.centre.shape, plda.axes.shape, plda.between.shape, mixture.n_features)

@@ -59,7 +59,8 @@ class Scores:
 class Fusion:
     """sum_v (weights[v] . conditions) score_v + weights[-1] . conditions, for V `names` and `weights` of (V + 1, 4).
 
-    A score that is absent counts as 0. This one score ranks the speakers and feeds the calibration.
+    A score that is absent counts as 0, and so does a negative weight, which would rank the likeliest speaker last.
+    This one score ranks the speakers and feeds the calibration.
     """
 
     names: tuple[str, ...]
@@ -72,7 +73,7 @@ class Fusion:
         fades = (scores.clip_frames >= 200) & (len(self.names) == 2)
         trust = np.where(fades, np.clip((scores.range_db - 18) / 8, 0, 1), 1)
         for name, weight in zip(self.names, weights, strict=True):
-            total = total + weight * scores.values.get(name, 0) * (trust if name == "mfa" else 1)
+            total = total + np.maximum(weight, 0) * scores.values.get(name, 0) * (trust if name == "mfa" else 1)
         # A mixture that has heard more also fits other people better, beyond what the calibration trials can show.
         fused: Array = total - 1.5 * np.log(np.clip(scores.enrolled_frames / _MOST_CALIBRATED_FRAMES, 1, 8))
         return fused

@@ -107,10 +107,8 @@ class Recogniser:
         scores = enrolled.scored(scores, batch, wanted, costly=True)
 
         # Rivals come from the shortlist alone, so that no claim changes another's answer.
-        calibration, n_enrolled = (
-            self.settings.background.calibrations[band, self._calibrated_by],
-            n_members if top else 1,
-        )
+        calibration = self.settings.background.calibrations[band, self._calibrated_by]
+        n_enrolled = n_members if top else 1
         cohort = cohort_of(np.where(shortlisted, calibration.fusion(scores), -np.inf), n_enrolled)
         ranking = np.where(shortlisted, self._ranking(band, scores), -np.inf)
         return BandTrials(clips, members, scores, ranking, cohort, n_enrolled, calibration)

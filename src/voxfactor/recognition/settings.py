@@ -28,7 +28,7 @@ _MOST_COMPONENTS = 2048
 _EIGENSPACE_BACKENDS: dict[Method, tuple[str, type[MapBackend | EigenGmmBackend | PldaBackend]]] = {
     Method.MAP: ("map", MapBackend),
     Method.EIGENVOICE: ("eigengmm", EigenGmmBackend),
-    Method.EIGENDISTANCE: ("plda", PldaBackend),
+    Method.EIGENDISTANCE: ("eigendistance", PldaBackend),
 }
 
 
@@ -82,7 +82,7 @@ class Settings:
             raise SettingsError(f"the method is one of {', '.join(Method)}, not {method!r}")
         chosen = self.method if method is None else Method(method)
         if background and not background.calibrations and not chosen.uses_eigenspace:
-            if method not in (None, Method.AUTO):
+            if method is not None:
                 raise SettingsError(f"a background model of format 1 cannot serve the {chosen} method; train it again")
             chosen = Method.EIGENDISTANCE
         if isinstance(front_end, str):
@@ -112,11 +112,9 @@ class Settings:
     def ranking_backend(self, band: Band) -> Backend | None:
         """The one whose score ranks the speakers, for any method but auto, which ranks by the fused score."""
         if self.method.uses_eigenspace:
-            output = CUSTOM if CUSTOM in self.background.models else band
-            name, backend = _EIGENSPACE_BACKENDS[self.method]
-            return backend(
-                "eigendistance" if (name, output) == ("plda", CUSTOM) else name, output, self.background.models[output]
-            )
+            (name, backend), (output, model) = _EIGENSPACE_BACKENDS[self.method], self.background.eigenspace_model(band)
+            is_fused = backend is PldaBackend and model is self.background.models[band]
+            return backend("plda" if is_fused else name, output, model)
         if self.method is Method.AUTO:
             return None
         n_factors = self.n_factors or min(math.ceil(self.gmm_front_end.n_features / 2), 10)
@@ -146,7 +144,8 @@ class Settings:
     def __str__(self) -> str:
         parts, background = [f"method {self.method}"], self.background
         if self.method.uses_eigenspace or background != bundled_background():
-            parts.append(f"background model {background.digest[:8]} of {background.space.n_voices} eigenvoices")
+            size = f" of {background.space.n_voices} eigenvoices" if self.method.uses_eigenspace else ""
+            parts.append(f"background model {background.digest[:8]}{size}")
         if self.embedding:
             parts.append(f"embedding model {self.embedding.source}")
         if isinstance(backend := self.ranking_backend(Band.WIDE), GmmBackend):

@@ -19,15 +19,16 @@ from voxfactor.errors import SettingsError
 from voxfactor.features.bands import N_FEATURES, Band, features_of
 from voxfactor.mixture.em import Recipe, fit
 from voxfactor.mixture.kinds import FactoredKind
+from voxfactor.mixture.model import Mixture
 from voxfactor.progress import tracked
-from voxfactor.recognition.background import SCORE_SETS, Background, bundled_background
+from voxfactor.recognition.background import CORPUS, SCORE_SETS, Background, bundled_background
 from voxfactor.recognition.settings import kind_of
-from voxfactor.training.calibrating import calibrated, fitted_fusion
+from voxfactor.training.calibrating import adapted, calibrated
 from voxfactor.training.corpus import Segments, read_segments
 from voxfactor.training.trials import Condition, TrialSet, recordings_of, trial_sets
 
 _SAMPLE_FRAMES = 400_000
-_ITERATIONS = 20
+_ITERATIONS, _ADAPTATION_ITERATIONS = 20, 3
 _UBM_COMPONENTS = 16
 _UBM_FACTORS = {Band.WIDE: 20, Band.TELEPHONE: 16}
 _SPACE_FACTORS = 12
@@ -36,8 +37,8 @@ _PRIOR_STRENGTH = 0.3
 _N_FOLDS = 3
 _GROUP_SPEAKERS = 84
 _MOST_GROUPS = 6
-# Fewer speakers than this cannot teach a UBM or a fusion from nothing, so those start from the bundled model's.
-_ENOUGH_SPEAKERS = 200
+# A smaller corpus gives a poor eigenspace and thresholds that let strangers in, so it only adapts the bundled model.
+_ENOUGH_SPEAKERS, _ENOUGH_SECONDS_EACH = 300, 15
 
 
 @dataclass(frozen=True)
@@ -64,16 +65,19 @@ def _sample(speech: Segments, chosen: Array, band: Band) -> Array:
     return np.concatenate([features_of(each, band)[index % step :: step].copy() for index, each in segments])
 
 
-def _voice_model(speech: Segments, chosen: Array, band: Band, plan: Plan, base: Background | None) -> VoiceModel:
-    """The UBM learns from the original speech alone, since a speaker's own mixture has no use for noisy components."""
-    # A base's UBM is a prior that counts as much as the sample from which it was fitted.
-    strength, prior = (_SAMPLE_FRAMES / _UBM_COMPONENTS, base.models[band].ubm) if base else (1, None)
+def _ubm(speech: Segments, chosen: Array, band: Band, seed: int, prior: Mixture | None = None) -> Mixture:
+    """From the original speech alone, since a speaker's own mixture has no use for noisy components."""
+    strength = (
+        _SAMPLE_FRAMES / _UBM_COMPONENTS if prior else 1
+    )  # a prior counts as much as the sample that it came from
+    kind, n_iterations = FactoredKind(_UBM_FACTORS[band]), _ADAPTATION_ITERATIONS if prior else _ITERATIONS
+    recipe = Recipe(kind, _UBM_COMPONENTS, n_iterations, prior_strength=strength, seed=seed)
+    return fit(_sample(speech, chosen & speech.is_original, band), recipe, background=prior).mixture
+
+
+def _eigenspace(speech: Segments, chosen: Array, band: Band, plan: Plan) -> VoiceModel:
     recipe = Recipe(
-        FactoredKind(_UBM_FACTORS[band]), _UBM_COMPONENTS, _ITERATIONS, prior_strength=strength, seed=plan.seed
-    )
-    ubm = fit(_sample(speech, chosen & speech.is_original, band), recipe, background=prior).mixture
-    recipe = replace(
-        recipe, kind=kind_of(plan.method, _SPACE_FACTORS), n_components=plan.n_components, prior_strength=1
+        kind_of(plan.method, _SPACE_FACTORS), plan.n_components, _ITERATIONS, prior_strength=1, seed=plan.seed
     )
     mixture = fit(_sample(speech, chosen, band), recipe).mixture
     population = population_of(mixture, (features_of(each, band) for each in speech.speech(chosen)))
@@ -81,7 +85,12 @@ def _voice_model(speech: Segments, chosen: Array, band: Band, plan: Plan, base: 
     n_voices = min(plan.n_voices or _VOICES[band], int(voices.max()), mixture.means.size)
     space = build_space(population, voices, n_voices, plan.reduction, plan.seed)
     space = Eigenspace(mixture, space.voices.astype(np.float16).astype(np.float32))  # as its file will round it
-    return VoiceModel(space, Plda.fit(all_weights(space, population, _PRIOR_STRENGTH), voices), _PRIOR_STRENGTH, ubm)
+    return VoiceModel(space, Plda.fit(all_weights(space, population, _PRIOR_STRENGTH), voices), _PRIOR_STRENGTH)
+
+
+def _models(speech: Segments, chosen: Array, plan: Plan, base: Background | None) -> dict[str, VoiceModel]:
+    models = {band: base.models[band] if base else _eigenspace(speech, chosen, band, plan) for band in Band}
+    return {band: replace(each, ubm=_ubm(speech, chosen, band, plan.seed, each.ubm)) for band, each in models.items()}
 
 
 def _trials(
@@ -112,16 +121,18 @@ def train_background(clips: Sequence[Clip], plan: Plan | None = None, network: N
     if (plan.n_voices or 0) > most:
         raise SettingsError(f"this speech and mixture give at most {most} eigenvoices, not {plan.n_voices}")
     n_speakers = len(speech.clips)
-    base = bundled_background() if n_speakers < _ENOUGH_SPEAKERS else None
+    enough = n_speakers >= _ENOUGH_SPEAKERS and speech.seconds >= _ENOUGH_SECONDS_EACH * n_speakers
+    base = None if enough else bundled_background()
 
     # Calibration trials are among neighbours in the list, who tend to share a corpus and so make hard rivals.
-    # Each group meets the models of a fold that has not heard it, unless that would leave a single speaker.
+    # Each group meets the models of a fold that has not heard it.
     n_groups = min(_MOST_GROUPS if n_speakers > _N_FOLDS * _GROUP_SPEAKERS else _N_FOLDS, n_speakers)
     groups = [group[:_GROUP_SPEAKERS] for group in np.array_split(np.arange(n_speakers), n_groups)]
     unheard = [np.concatenate(groups[fold::_N_FOLDS]) for fold in range(min(_N_FOLDS, n_groups))]
-    heard = [~np.isin(speech.speakers, each) | (n_speakers == 2) for each in (np.empty(0), *unheard)]
-    fitted = ({band.value: _voice_model(speech, chosen, band, plan, base) for band in Band} for chosen in heard)
-    models, *folds = tracked("Fitting", fitted, len(heard))
+    heard = [~np.isin(speech.speakers, each) for each in (np.empty(0), *unheard)]
+    models, *folds = tracked("Fitting", (_models(speech, chosen, plan, base) for chosen in heard), len(heard))
+    if base:
+        models |= {CORPUS + band: _eigenspace(speech, heard[0], band, plan) for band in Band}
     trials = list(_trials(speech, groups, folds, plan.seed, network))
 
     calibrations, scales = {} if network else dict(bundled_background().calibrations), {}
@@ -130,8 +141,11 @@ def train_background(clips: Sequence[Clip], plan: Plan | None = None, network: N
         if kind == "embedded":
             scales[band] = mean, deviation = np.mean([each.scale for each in sets], axis=0).tolist()
             sets = [each.on_scale(mean, deviation) for each in sets]
-        fusion = base.calibrations[band, kind].fusion if base else fitted_fusion(sets, SCORE_SETS[kind])
-        calibrations[band, kind] = calibrated(sets, fusion, plan.seed)
+        if base:
+            trust = min(n_speakers / _ENOUGH_SPEAKERS, 1)
+            calibrations[band, kind] = adapted(base.calibrations[band, kind], sets, trust, plan.seed)
+        else:
+            calibrations[band, kind] = calibrated(sets, SCORE_SETS[kind], plan.seed)
     familiar = {network.file.digest: scales} if network else bundled_background().familiar
     provenance = {"speakers": n_speakers, "seconds": round(speech.seconds), "plan": repr(plan)}
     return Background.of(models, calibrations, familiar, provenance)

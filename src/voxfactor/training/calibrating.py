@@ -1,6 +1,7 @@
 """Learning the fusion weights, probabilities and thresholds from calibration trials."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -44,7 +45,7 @@ def _minimum(objective: Callable[[Array], tuple[float, Array]], start: Array) ->
     return found
 
 
-def fitted_fusion(sets: Sequence[TrialSet], names: tuple[str, ...]) -> Fusion:
+def _fusion(sets: Sequence[TrialSet], names: tuple[str, ...]) -> Fusion:
     """Cross-entropy sets the scores' scale, which MCE alone would inflate. MCE then turns the weights to errors."""
     terms = [each.scores.terms(*(each.scores.values[name] for name in names)) for each in sets]
     spreads = np.sqrt(np.mean([part.var(1).mean(0) for part in terms], axis=0)) + 1e-3
@@ -137,24 +138,42 @@ def _quantile_line(conditions: Array, odds: Array, weights: Array, rate: float) 
     return _minimum(objective, np.r_[np.quantile(odds, 1 - rate), np.zeros(conditions.shape[1] - 1)])
 
 
-def calibrated(sets: Sequence[TrialSet], fusion: Fusion, seed: int) -> Calibration:
-    names, random = fusion.names, np.random.default_rng(seed)
-    shared = [each.scores.values for each in sets if each.condition is Condition.SHARED_MICROPHONE]
-    level = np.mean([[np.median(values[name]) for name in names] for values in shared], axis=0)
-    odds, thresholds = [], []
-    for (fewest, limit), margin in zip(pairwise((*SIZES, _LARGEST_SIZE)), _MARGINS[len(names)], strict=True):
-        drawn = [row for each in sets for row in _drawn(each, fusion, range(fewest, limit), random)]
+def _regressions(
+    sets: Sequence[TrialSet], fusion: Fusion, seed: int
+) -> Iterator[tuple[int, Question, Array, Iterator[Array]]]:
+    """For each size and question: the rates at which to set thresholds, and the columns of `_drawn`."""
+    random, sizes = np.random.default_rng(seed), [range(*bounds) for bounds in pairwise((*SIZES, _LARGEST_SIZE))]
+    for size, margin in enumerate(_MARGINS[len(fusion.names)]):
+        drawn = [row for each in sets for row in _drawn(each, fusion, sizes[size], random)]
         for question in Question:
             parts = zip(*(row[1:] for row in drawn if row[0] is question), strict=True)
-            terms, conditions, right, impostor, weights = map(np.concatenate, parts)
-            odds.append(_logistic(terms, right, weights))
-            if question is Question.OPEN:
-                odds[-1][-1 - N_CONDITIONS] -= _CAUTION_NATS  # the constant's weight
-            if question is not Question.CLOSED:
-                impostors = conditions[impostor], terms[impostor] @ odds[-1], weights[impostor]
-                lines = np.array([_quantile_line(*impostors, rate / margin) for rate in LEARNT_RATES])
-                lines[:, 1] -= _SHORT_CLIP_NATS
-                thresholds.append(lines)
-    return Calibration(
-        fusion, np.reshape(odds, (len(SIZES), 3, -1)), np.reshape(thresholds, (len(SIZES), 2, 2, -1)), level
-    )
+            yield size, question, np.divide(LEARNT_RATES, margin), map(np.concatenate, parts)
+
+
+def calibrated(sets: Sequence[TrialSet], names: tuple[str, ...], seed: int) -> Calibration:
+    """Of the scores with these `names`."""
+    shared = [each.scores.values for each in sets if each.condition is Condition.SHARED_MICROPHONE]
+    level = np.mean([[np.median(values[name]) for name in names] for values in shared], axis=0)
+    fusion, odds, thresholds = _fusion(sets, names), [], []
+    for _, question, rates, (terms, conditions, right, impostor, weights) in _regressions(sets, fusion, seed):
+        odds.append(_logistic(terms, right, weights))
+        if question is Question.OPEN:
+            odds[-1][-1 - N_CONDITIONS] -= _CAUTION_NATS  # the constant's weight
+        if question is not Question.CLOSED:
+            impostors = conditions[impostor], terms[impostor] @ odds[-1], weights[impostor]
+            thresholds.append(np.array([_quantile_line(*impostors, rate) for rate in rates]))
+            thresholds[-1][:, 1] -= _SHORT_CLIP_NATS
+    shape = len(SIZES), len(Question), -1
+    return Calibration(fusion, np.reshape(odds, shape), np.reshape(thresholds, (len(SIZES), 2, 2, -1)), level)
+
+
+def adapted(base: Calibration, sets: Sequence[TrialSet], trust: float, seed: int) -> Calibration:
+    """Raise the thresholds that these trials' impostors pass too often, by the share `trust` of what they need."""
+    thresholds = base.thresholds.copy()
+    for size, question, rates, (terms, conditions, _, impostor, _) in _regressions(sets, base.fusion, seed):
+        for line, rate in (
+            zip(thresholds[size, question], rates, strict=True) if question is not Question.CLOSED else ()
+        ):
+            excess = terms[impostor] @ base.odds[size, question] - conditions[impostor] @ line
+            line[0] += trust * max(np.quantile(excess, 1 - rate), 0)
+    return replace(base, thresholds=thresholds)
