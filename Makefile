@@ -3,7 +3,7 @@ PYTHON ?= python3
 SHARED = $(or $(VOXFACTOR_SHARED),../shared)
 BENCH = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python
 
-.PHONY: demo test lint oracles bench bench-accuracy bench-paper background lock
+.PHONY: demo test test-lowest lint oracles bench bench-accuracy bench-paper background lock
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/voxfactor demo
@@ -11,6 +11,9 @@ demo: .venv-demo/ready
 
 test: .venv/ready
 	.venv/bin/pytest --numprocesses 2 --dist loadfile
+
+test-lowest: .venv-lowest/ready
+	VOXFACTOR_REQUIRE= .venv-lowest/bin/pytest @tests/quick.txt tests/test_embedding.py
 
 lint: .venv/ready
 	.venv/bin/ruff format --check .
@@ -51,6 +54,14 @@ lock: .venv/ready
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --upgrade "pip>=25.1"
 	.venv/bin/pip install --quiet --constraint requirements.lock --group dev --editable ".[dask,embedding,plots]"
+	touch $@
+
+# The oldest release that pyproject.toml allows of each of our own dependencies.
+.venv-lowest/ready: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/pip install --quiet uv
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable ".[dask,embedding,plots]"
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest hypothesis onnx pandas pytest pytest-xdist
 	touch $@
 
 .venv-bench/ready: pyproject.toml benchmarks/requirements.txt

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from signals import SAMPLE, VOICES, clip_path
+from signals import SAMPLE, VOICES, clip_path, talk, write_audio
 from voxfactor import Speakers, find_clips
 from voxfactor.cli.app import main
 
@@ -75,6 +75,11 @@ def database(_enrolled_once, tmp_path):
 def team(database):
     with Speakers.open(database) as speakers:
         yield speakers
+
+
+@pytest.fixture
+def meeting(tmp_path):
+    return write_audio(tmp_path / "the meeting.wav", talk()[0])
 
 
 @dataclass

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from signals import decoded, speech, write_audio
-from voxfactor import AudioError, Clip, find_clips
+from voxfactor import AudioError, Clip
 from voxfactor.audio import clips as clips_module
 from voxfactor.audio.clips import Batch, map_batches
 from voxfactor.audio.decode import read_blocks
@@ -116,67 +116,3 @@ def test_rows_of_one_file_share_one_decoding(tmp_path, monkeypatch):
     assert sorted(opened) == [first, second]
     for result, (_, start, end) in zip(results, ranges, strict=True):
         assert_array_equal(result, samples[start and int(start * 16000) : end and int(end * 16000)])
-
-
-def test_bad_rows_name_themselves_and_spare_the_others(tmp_path):
-    write_audio(tmp_path / "a.wav", tone(16000, 2))
-    rows = ["a.wav,5,6", "a.wav,1,9", "a.wav,1,0.5", "a.wav,soon,", ",1,2", "b.wav,,", "a.wav,0,5,1,5", "a.wav,0,1"]
-    (tmp_path / "list.csv").write_text("\n".join(["path,start,end", *rows]))
-    *errors, good = read_clips(find_clips(tmp_path / "list.csv"))
-    causes = ["outside", "outside", "before the end", "not a time", "no path", "no such file", "more cells"]
-    for number, (error, cause) in enumerate(zip(errors, causes, strict=True), 2):
-        assert f"list.csv, row {number}" in str(error)
-        assert cause in error.cause
-    assert len(good) == 16000
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "path,speaker,start,end\nsub/a.wav,007,1.5,83.5\n",
-        "\ufeffPath;Speaker;Start;End\r\nsub\\a.wav;007;1,5;83,5\r\n;;;\r\n",
-        "My recordings\n\nEND\tnotes\tpath\tstart\tspeaker\n1:23.5\tx, y\tsub/a.wav\t0:00:01.5\t007\n",
-        'sep=,\npath , speaker, start, end\n "sub/a.wav", 007 , "1,5", 8.35e1\n\n',
-    ],
-)
-def test_lists_read_the_same_however_they_were_saved(tmp_path, text):
-    (tmp_path / "list.CSV").write_bytes(text.encode())
-    (clip,) = find_clips(tmp_path / "list.CSV")
-    assert (clip.path, clip.speaker, clip.start, clip.end) == (str(tmp_path / "sub/a.wav"), "007", 1.5, 83.5)
-    assert clip.problem is None
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"a.wav,ada\n", "'path' column"),
-        (b"path,speaker\n", "no rows"),
-        (b"path,start (ms)\na.wav,100\n", "rename the column"),
-        (b"path,start,duration\na.wav,1,2\n", "'end' column"),
-        (b"path,path\na,b\n", "two 'path'"),
-        ("path,speaker\na.wav,Zoë\n".encode("cp1252"), "UTF-8"),
-        (b'path,start\na.wav,"1,234"\n', "decimals or thousands"),
-    ],
-)
-def test_an_ambiguous_list_is_not_guessed_at(tmp_path, content, cause):
-    (tmp_path / "list.csv").write_bytes(content)
-    (clip,) = find_clips(tmp_path / "list.csv")
-    assert cause in clip.problem
-
-
-def test_folders_name_speakers_and_pass_over_the_rest(tmp_path):
-    for name in (
-        "ada/1.WAV",
-        "ada/book/2.mp3",
-        "ada/._1.WAV",
-        "ada/notes.txt",
-        ".trash/3.wav",
-        "bo/4.m4a",
-        "loose.wav",
-    ):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
-    (tmp_path / "bo" / "loop").symlink_to(tmp_path)
-    found = [(clip.path.removeprefix(f"{tmp_path}/"), clip.speaker) for clip in find_clips(tmp_path)]
-    assert found == [("ada/1.WAV", "ada"), ("ada/book/2.mp3", "ada"), ("bo/4.m4a", "bo"), ("loose.wav", None)]
-    assert {clip.speaker for clip in find_clips(tmp_path, speaker="cy")} == {"cy"}

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,7 +37,7 @@ def assert_one_line_each(messages, bad_files):
 def test_the_demo_names_every_clip_and_says_that_it_is_synthetic(command):
     result = command("demo")
     rows = [line.split() for line in result.out.splitlines() if ".opus" in line]
-    assert [row[1] for row in rows] == [row[0].split("/")[1] for row in rows] == sorted(VOICES * 2)
+    assert [row[1] for row in rows] == [Path(row[0]).parent.name for row in rows] == sorted(VOICES * 2)
     assert "synthetic" in result.out
     assert (result.status, result.err) == (0, "")
     assert sum(path.stat().st_size for path in SAMPLE.rglob("*") if path.is_file()) < 600_000

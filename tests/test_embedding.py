@@ -171,3 +171,10 @@ def test_a_short_name_downloads_once_from_a_stand_in_hub(tmp_path):
         refused = run("enroll", "b.db", SAMPLE / "enroll", "--embedding", "ecapa")
         assert refused.stderr.splitlines()[-1].startswith("error: ecapa: could not be downloaded")
         hub.shutdown()
+
+
+def test_a_runtime_that_miscomputes_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("onnxruntime.__version__", "1.28.0")
+    (tmp_path / "model.onnx").write_bytes(b"never read")
+    with pytest.raises(SettingsError, match=r"install 1\.29"):
+        Speakers.open(tmp_path / "a.db", embedding=tmp_path / "model.onnx")

@@ -106,9 +106,10 @@ def microphone(monkeypatch):
             if not len(self._rest):
                 raise module.PortAudioError("Device unavailable")
             block, self._rest = self._rest[:count], self._rest[count:]
-            return block, False
+            return block, module.overflows
 
     module = SimpleNamespace(InputStream=Device, PortAudioError=type("PortAudioError", (Exception,), {}), samples=None)
+    module.overflows = False
     monkeypatch.setitem(sys.modules, "sounddevice", module)
     return module
 
@@ -119,6 +120,13 @@ def test_the_microphone_is_heard_and_its_absence_is_said(command, database, micr
     assert [event["speaker"] for event in records(command("listen", database).out)] == SPOKEN
     monkeypatch.setitem(sys.modules, "sounddevice", None)
     assert "'microphone' extra" in command("listen", database).err
+
+
+def test_an_overflow_is_reported_but_not_at_every_read(command, database, microphone):
+    microphone.samples = talk()[0]
+    assert "overflowed" not in command("listen", database).err
+    microphone.overflows = True
+    assert command("listen", database).err.count("note: the microphone: its buffer overflowed") == 2
 
 
 def test_recording_stops_at_enough_speech(command, database, microphone):

@@ -1,7 +1,6 @@
 import csv
 import io
 import logging
-import resource
 import subprocess
 from fractions import Fraction
 
@@ -144,6 +143,7 @@ def test_no_public_test_file_ends_in_a_traceback_or_a_name(command, database, sh
 
 
 def test_input_past_a_limit_is_refused_quickly_in_2_gb(database, tmp_path):
+    resource = pytest.importorskip("resource")
     endless = tmp_path / "endless.wav"
     data = bytearray(write_audio(endless, np.zeros(8), 4000, "pcm_u8").read_bytes())
     place, size = data.index(b"data") + 4, 101 * 3600 * 4000

@@ -1,3 +1,4 @@
+import os
 import stat
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -79,7 +80,7 @@ def test_removal_erases_name_and_audio_from_a_private_file(team, database):
     content = database.read_bytes()
     assert not any(part in content for part in (b"uillfeather", b"john", flac[20_000:20_032], flac[20_100:20_132]))
     assert "Quillfeather" not in [each.speaker for each in scores(team)]
-    assert stat.S_IMODE(database.stat().st_mode) == 0o600
+    assert stat.S_IMODE(database.stat().st_mode) == 0o600 or os.name != "posix"
 
 
 def test_spellings_of_one_name_are_one_person(team):

@@ -7,19 +7,12 @@ import pytest
 import srt
 import webvtt
 
-from signals import VOICES, clip_path, music, records, talk, write_audio
-from voxfactor import Clip, SourceError, Speakers, Timeline, Turn, label_cues, read_transcript
+from signals import VOICES, clip_path, decoded, music, records, talk, write_audio
+from voxfactor import Clip, Speakers, Turn
 from voxfactor.diarization import cells
-from voxfactor.diarization.transcripts import Cue
-from voxfactor.evaluation.timelines import timeline_errors
+from voxfactor.evaluation.timelines import read_rttm, timeline_errors
 
 SPOKEN = [name for _, _, name in talk()[1]]
-SRT = "7\n00:00:00,500 --> 00:00:02,250\n<i>Tom & Jerry</i>\n{\\an8}42\n\n8\n00:00:03,200 --> 00:00:05,000\n- 1 < 2\n\n"
-
-
-@pytest.fixture
-def meeting(tmp_path):
-    return write_audio(tmp_path / "the meeting.wav", talk()[0])
 
 
 def test_turns_have_the_right_names_and_times(team):
@@ -103,6 +96,32 @@ def test_scoring_agrees_with_pyannote(oracle, seed):
     )
 
 
+def test_a_reference_is_read_as_people_type_it(tmp_path):
+    lines = [
+        ";; a comment",
+        "SPKR-INFO caf\u0065\u0301 1 <NA> <NA> <NA> unknown bo <NA> <NA>",
+        "SPEAKER caf\u0065\u0301 1 0,5 2 <NA> <NA> Zoë de Wit <NA> <NA>",
+        "speaker\tcaf\u0065\u0301\t1\t3\t1\t<NA>\t<NA>\tSpeaker 2\t0.9",
+        "SPEAKER other 1 3 1 <NA> <NA> bo",
+    ]
+    (tmp_path / "a.rttm").write_text("\n".join(lines), "utf-16")
+    assert read_rttm(tmp_path / "a.rttm", "café") == [(0.5, 2.5, "Zoë_de_Wit"), (3, 4, "Speaker_2")]
+
+
+def test_a_voice_in_brief_pieces_keeps_its_name(shared):
+    def voice(folder):
+        samples = np.concatenate(
+            [decoded(path) for path in sorted((shared / "speech" / "librispeech" / folder).iterdir())]
+        )
+        return samples * (0.05 / samples.std())
+
+    with Speakers.open(":memory:") as team:
+        for name in ("1462", "1272", "84", "174"):
+            team.enroll(name, voice(f"enroll/{name}"), sample_rate=16000)
+        samples = np.concatenate([voice(f"same/{name}")[: 8 * 16000] for name in ("1462", "1272", "84")])
+        assert [turn.speaker for turn in team.timeline(samples, sample_rate=16000).turns] == ["1462", "1272", "84"]
+
+
 def test_every_format_keeps_a_name_as_text(command, database, meeting, tmp_path):
     name = "<b>Jo & {\\i1} --> Ann"
     command("speakers", "rename", database, "john", name)
@@ -139,56 +158,3 @@ def test_a_stranger_is_named_from_the_json_or_a_time_range(command, database, me
         assert [team.identify(clip_path(name, 3, "enroll")).speaker for name in VOICES] == ["Co", "Jo", "ljspeech"]
     path.write_text(path.read_text().replace("unknown-2", "Edited"))
     assert "Enrolled Edited from 2 clips" in command("enroll", database, path).out
-
-
-def test_a_transcript_keeps_its_text_and_times(command, database, meeting, tmp_path):
-    (path := tmp_path / "words.srt").write_bytes(SRT.replace("\n", "\r\n").encode("utf-8-sig"))
-    named = srt.parse(command("timeline", database, meeting, "--transcript", path, "--format", "srt").out)
-    expected = [
-        (cue.start, cue.end, f"{name}: {cue.content}") for cue, name in zip(srt.parse(SRT), SPOKEN, strict=False)
-    ]
-    assert [(cue.start, cue.end, cue.content) for cue in named] == expected
-    for _ in range(2):
-        path.write_text(command("timeline", database, meeting, "--transcript", path, "--format", "vtt").out)
-    assert path.read_text().count("<v ") == 2
-    assert [(cue.start, cue.end, cue.plain_text) for cue in read_transcript(path)] == [
-        (0.5, 2.25, "Tom & Jerry\n{\\an8}42"),
-        (3.2, 5, "- 1 < 2"),
-    ]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        '{"text": "", "segments": [{"id": 0, "start": 61.5, "end": 63, "text": "Hi"}]}',
-        '{"transcription": [{"offsets": {"from": 61500, "to": 63000}, "text": "Hi"}]}',
-        "\n\nWEBVTT - title\nKind: captions\n\nNOTE by hand\n\nintro\n01:01.500 --> 01:03.000 align:start\nHi\n",
-        "1\n00:01:01.500 --> 00:01:03.000\nHi",
-    ],
-)
-def test_transcripts_of_every_kind_read_alike(tmp_path, text):
-    (tmp_path / "words").write_text(text)
-    assert [(cue.start, cue.end, cue.text) for cue in read_transcript(tmp_path / "words")] == [(61.5, 63, "Hi")]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        SRT.replace("05,000", "5 s"),
-        "WEBVTT\n\n0:1 --> 0:2\nHi",
-        '{"segments": [{"start": NaN, "end": 1, "text": ""}]}',
-        "[1]",
-        "Minutes",
-        "",
-    ],
-)
-def test_a_broken_transcript_is_refused(tmp_path, text):
-    (tmp_path / "words").write_text(text)
-    with pytest.raises(SourceError, match="words: "):
-        read_transcript(tmp_path / "words")
-
-
-def test_a_cue_takes_its_main_voice_and_says_when_it_has_two():
-    timeline = Timeline("", 9, (Turn(0, 3, "a", True, 1), Turn(3, 6, "b", True, 1)))
-    cues = label_cues([Cue(0, 3.1, ""), Cue(2, 6, ""), Cue(7, 8, "")], timeline)
-    assert [(cue.speaker, cue.mixed) for cue in cues] == [("a", False), ("b", True), (None, False)]

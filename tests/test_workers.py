@@ -4,7 +4,6 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, chdir
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ from voxfactor.mixture.frames import TrainingFrames
 from voxfactor.mixture.scoring import Scorer
 from voxfactor.parallel import ordered_map, worker_count
 
-DASK = Path(sys.executable).with_name("dask")
+DASK = (sys.executable, "-m", "dask")
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +28,7 @@ def cluster(tmp_path_factory):
         def start(*arguments):
             options = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
             process = subprocess.Popen(
-                [DASK, *arguments, *options, "--scheduler-file", "s.json"], cwd=folder, stderr=subprocess.DEVNULL
+                [*DASK, *arguments, *options, "--scheduler-file", "s.json"], cwd=folder, stderr=subprocess.DEVNULL
             )
             stack.callback(process.wait)
             stack.callback(process.kill)

@@ -1,7 +1,7 @@
 from .audio.clips import Clip as Clip
 from .corpus.sources import find_clips as find_clips
+from .diarization.cues import label_cues as label_cues
 from .diarization.live import Event as Event
-from .diarization.transcripts import label_cues as label_cues
 from .diarization.transcripts import read_transcript as read_transcript
 from .diarization.turns import Timeline as Timeline
 from .diarization.turns import Turn as Turn

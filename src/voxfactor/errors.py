@@ -1,5 +1,6 @@
 """Everything that voxfactor raises about its input."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -56,4 +57,4 @@ def needing_extra(extra: str) -> Iterator[None]:
 
 def system_cause(error: OSError) -> str:
     """The operating system's reason, without the number and file name that `str` adds."""
-    return (error.strerror or str(error)).lower()
+    return (os.strerror(error.errno) if error.errno else str(error)).lower()

@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -38,7 +39,8 @@ def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """The same, as an open file."""
-    with drafting(path) as draft, draft.open("xb") as file:
+def replacing(path: str | os.PathLike[str], *, private: bool = True) -> Iterator[IO[bytes]]:
+    """The same, as an open file. A `private` one is for its owner alone, as what holds people's names should be."""
+    opener = partial(os.open, mode=0o600 if private else 0o666)
+    with drafting(path) as draft, open(draft, "xb", opener=opener) as file:
         yield file

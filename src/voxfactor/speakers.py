@@ -1,19 +1,20 @@
 """The facade: audio in, decisions out."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.audio.clips import Clip, clip_blocks
-from voxfactor.audio.decode import Audio
+from voxfactor.audio.clips import Clip, clip_of
+from voxfactor.audio.decode import Audio, is_audio
 from voxfactor.backends.model_files import ModelFile
 from voxfactor.choices import FALSE_ACCEPT
-from voxfactor.corpus.sources import Clips, as_clips, find_clips
+from voxfactor.corpus.sources import Clips, as_clips, sides_of
 from voxfactor.diarization.live import Stream
 from voxfactor.diarization.turns import Timeline, timeline_of
 from voxfactor.enrolment import changes, tuning
@@ -21,7 +22,7 @@ from voxfactor.enrolment.changes import Enrolment
 from voxfactor.enrolment.loading import Loader, stored_settings
 from voxfactor.enrolment.lookalikes import lookalikes
 from voxfactor.enrolment.recalibration import recalibrate
-from voxfactor.errors import DatabaseError, SettingsError, SpeakerError, VoxfactorError
+from voxfactor.errors import AudioError, DatabaseError, SettingsError, SpeakerError, VoxfactorError
 from voxfactor.features.bands import band_of
 from voxfactor.features.front_end import FrontEnd
 from voxfactor.features.utterances import map_utterances
@@ -94,33 +95,25 @@ class Speakers:
         with tables(self._database) as view:
             return stored_settings(view) or self._first_settings
 
-    def enroll(
-        self, name: str, audio: Audio | Clip | Iterable[Audio | Clip], *, sample_rate: int | None = None
-    ) -> Enrolment:
+    def enroll(self, name: str, audio: Clips, *, sample_rate: int | None = None) -> Enrolment:
         """Add audio to a person: one or several of a path, folder, list, bytes, file, `Clip` or array.
 
-        Arrays need `sample_rate`. Audio that the person already has is passed over.
+        Arrays and headerless audio need `sample_rate`. Audio that the person already has is passed over.
         If any clip is unusable, its error is raised and nothing is stored.
         """
         name = clean_name(name)
-        several = isinstance(audio, Iterable) and not isinstance(audio, str | bytes | np.ndarray)
-        clips: list[Clip] = []
-        for item in audio if several and not hasattr(audio, "read") else [audio]:  # type: ignore[union-attr]
-            if isinstance(item, str | os.PathLike):
-                clips += find_clips(item, speaker=name)
-            else:
-                clips.append(replace(_clip(item, sample_rate), speaker=name))  # type: ignore[arg-type]
+        clips = [replace(clip, speaker=name) for clip in as_clips(audio, sample_rate, enrolled=self)]
         if not clips:
             raise SpeakerError(f"no audio was given for {name!r}")
         (result,) = changes.enroll(self._database, self.settings, clips, strict=True)
         return result
 
-    def enroll_clips(self, clips: Clips) -> Iterator[Enrolment]:
+    def enroll_clips(self, clips: Clips, *, sample_rate: int | None = None) -> Iterator[Enrolment]:
         """Enrol many named clips, or a folder or list of them. Each speaker is stored as their result is yielded.
 
         A bad clip is reported in its speaker's `errors`, and stops nothing.
         """
-        return changes.enroll(self._database, self.settings, as_clips(clips), strict=False)
+        return changes.enroll(self._database, self.settings, as_clips(clips, sample_rate, enrolled=self), strict=False)
 
     def lookalikes(self, *names: str) -> list[tuple[str, str]]:
         """Pairs of names that seem to be one voice: of anyone, or with one of `names`."""
@@ -135,21 +128,34 @@ class Speakers:
         top: int = 3,
         false_accept: float = FALSE_ACCEPT,
         closed_set: bool = False,
+        speakers: Iterable[str] | None = None,
     ) -> Match:
         """Name the speaker of a path, bytes, a binary file, a `Clip`, or an array at `sample_rate`.
 
         `false_accept` is the share of strangers' clips that may get a name. With `closed_set`, every clip gets one.
+        Only `speakers`, if given, can be named.
         """
-        clips = [_clip(audio, sample_rate)]
-        return _only(self.identify_clips(clips, top=top, false_accept=false_accept, closed_set=closed_set))
+        clips = [clip_of(audio, sample_rate)]
+        return _only(
+            self.identify_clips(clips, top=top, false_accept=false_accept, closed_set=closed_set, speakers=speakers)
+        )
 
     def identify_clips(
-        self, clips: Clips, *, top: int = 3, false_accept: float = FALSE_ACCEPT, closed_set: bool = False
+        self,
+        clips: Clips,
+        *,
+        sample_rate: int | None = None,
+        top: int = 3,
+        false_accept: float = FALSE_ACCEPT,
+        closed_set: bool = False,
+        speakers: Iterable[str] | None = None,
     ) -> Iterator[Match | VoxfactorError]:
         """Yield each clip's match, with its `top` candidates, or its error, in order."""
         if top < 1:
             raise SettingsError(f"top is at least 1, not {top}")
-        results = _recognised(self.recogniser(), clips, false_accept, top)
+        check_rate(false_accept)
+        recogniser = self._some(speakers)
+        results = (each for lot in _lots(clips, sample_rate) for each in recognise(recogniser, lot, false_accept, top))
         return (
             (each.closed_set if closed_set else each.open_set) if isinstance(each, Decision) else each
             for each in results
@@ -159,14 +165,39 @@ class Speakers:
         self, name: str, audio: Audio | Clip, *, sample_rate: int | None = None, false_accept: float = FALSE_ACCEPT
     ) -> Verdict:
         """Whether this is the person named. `false_accept` is the share of other people's clips that may pass."""
-        return _only(self.verify_clips(name, [_clip(audio, sample_rate)], false_accept=false_accept))
+        return _only(self.verify_clips(name, [clip_of(audio, sample_rate)], false_accept=false_accept))
 
     def verify_clips(
-        self, name: str, clips: Clips, *, false_accept: float = FALSE_ACCEPT
+        self, name: str | None, clips: Clips, *, sample_rate: int | None = None, false_accept: float = FALSE_ACCEPT
     ) -> Iterator[Verdict | VoxfactorError]:
-        person = self._index(recogniser := self.recogniser(), name)
-        results = _recognised(recogniser, clips, false_accept, 1, person)
-        return (each.verdict(recogniser.names[person]) if isinstance(each, Decision) else each for each in results)
+        """Yield each clip's verdict or error, in order. With a `name` of None, each claims its own `speaker`."""
+        check_rate(false_accept)
+        recogniser = self.recogniser()
+        named = None if name is None else self._index(recogniser, name)
+
+        @cache
+        def person_of(claim: str | None) -> int | str:
+            """Or why there is none."""
+            try:
+                return (
+                    self._index(recogniser, claim) if claim else "it claims nobody; give a name, or a 'speaker' column"
+                )
+            except SpeakerError as error:
+                return error.cause
+
+        def verdicts(lot: list[Clip]) -> Iterator[Verdict | VoxfactorError]:
+            people = [person_of(clip.speaker) if named is None else named for clip in lot]
+            usable = {index: person for index, person in enumerate(people) if isinstance(person, int)}
+            claims = np.array([*usable.values()], int)[:, None]
+            results = recognise(recogniser, [lot[index] for index in usable], false_accept, 1, claims)
+            for clip, person in zip(lot, people, strict=True):
+                if isinstance(person, str):
+                    yield AudioError(clip.problem, clip.subject) if clip.problem else SpeakerError(person, clip.subject)
+                else:
+                    result = next(results)
+                    yield result.verdict(recogniser.names[person]) if isinstance(result, Decision) else result
+
+        return (each for lot in _lots(clips, sample_rate) for each in verdicts(lot))
 
     def timeline(
         self,
@@ -175,22 +206,30 @@ class Speakers:
         sample_rate: int | None = None,
         speakers: Iterable[str] | None = None,
         false_accept: float = FALSE_ACCEPT,
+        channel: int | Sequence[int] | None = None,
+        track: int | Sequence[int] | None = None,
         on_progress: Advance = lambda seconds: None,
     ) -> Timeline:
-        """Who spoke when. Only `speakers`, if given, can be named; it also works with nobody enrolled."""
+        """Who spoke when. Only `speakers`, if given, can be named; it also works with nobody enrolled.
+
+        Each of several channels or tracks is heard alone, so their turns may overlap.
+        """
         check_rate(false_accept)
-        clip, recogniser = _clip(audio, sample_rate), self._among(self.recogniser(allow_nobody=True), speakers)
-        return timeline_of(recogniser, clip_blocks(clip), clip.path, clip.start or 0, false_accept, on_progress)
+        clip, recogniser = clip_of(audio, sample_rate), self._among(self.recogniser(allow_nobody=True), speakers)
+        return timeline_of(recogniser, sides_of(clip, channel, track), false_accept, on_progress)
 
     def stream(
         self, sample_rate: int, *, speakers: Iterable[str] | None = None, false_accept: float = FALSE_ACCEPT
     ) -> Stream:
         """An object whose `push(samples)` returns an event for each change of speaker."""
         check_rate(false_accept)
-        recogniser = self._among(self.recogniser(), speakers)
+        return Stream(self._some(speakers), sample_rate, false_accept)
+
+    def _some(self, names: Iterable[str] | None) -> Recogniser:
+        recogniser = self._among(self.recogniser(), names)
         if not recogniser.present.any():
-            raise SettingsError("a stream needs at least one of the speakers")
-        return Stream(recogniser, sample_rate, false_accept)
+            raise SettingsError("give at least one of the speakers")
+        return recogniser
 
     def _among(self, recogniser: Recogniser, names: Iterable[str] | None) -> Recogniser:
         if names is None:
@@ -203,7 +242,7 @@ class Speakers:
         """A clip's place in the eigenspace, on axes along which one voice varies by about 1."""
         recogniser = self.recogniser()
         backend = recogniser.bands[recogniser.common_band].plda
-        ivector: Array = backend.extract([_speech(recogniser, _clip(audio, sample_rate))])[0]
+        ivector: Array = backend.extract([_speech(recogniser, clip_of(audio, sample_rate))])[0]
         return ivector
 
     def speaker_coordinates(self) -> dict[str, Array]:
@@ -216,13 +255,13 @@ class Speakers:
         """A clip's vector of unit length, from the database's embedding model."""
         if not self.settings.embedding:
             raise SettingsError("has no embedding model; open it with embedding=", self._database.name)
-        speech = _speech(recogniser := self.recogniser(), _clip(audio, sample_rate))
+        speech = _speech(recogniser := self.recogniser(), clip_of(audio, sample_rate))
         vector: Array = recogniser.bands[band_of(speech)].backends["embedding"].extract([speech])[0]
         return vector
 
-    def calibrate(self, strangers: Clips) -> int:
+    def calibrate(self, strangers: Clips, *, sample_rate: int | None = None) -> int:
         """Fit the thresholds to your own recordings of people who are not enrolled, and count the stretches used."""
-        return recalibrate(self._database, self.recogniser(), as_clips(strangers))
+        return recalibrate(self._database, self.recogniser(), as_clips(strangers, sample_rate))
 
     def uncalibrate(self) -> None:
         self._require_file()
@@ -334,23 +373,14 @@ def _only(results: Iterable[Result | VoxfactorError]) -> Result:
     return result
 
 
-def _recognised(
-    recogniser: Recogniser, clips: Clips, false_accept: float, top: int, *claimed: int
-) -> Iterator[Decision | VoxfactorError]:
+def _lots(clips: Clips, sample_rate: int | None) -> Iterable[list[Clip]]:
     """An iterator's clips may hold their samples, so only some of them are taken at a time."""
-    check_rate(false_accept)
-    lots = map(as_clips, batched(clips, _CLIPS_AT_A_TIME)) if isinstance(clips, Iterator) else [as_clips(clips)]
-    claims = np.array(claimed, int)
-    return (
-        each for lot in lots for each in recognise(recogniser, lot, false_accept, top, np.tile(claims, (len(lot), 1)))
-    )
+    if isinstance(clips, Iterator) and not is_audio(clips):
+        return (as_clips(some, sample_rate) for some in batched(clips, _CLIPS_AT_A_TIME))
+    return [as_clips(clips, sample_rate)]
 
 
 def _speech(recogniser: Recogniser, clip: Clip) -> Array:
     return _only(
         map_utterances(lambda _, found: found, [clip], recogniser.settings.filterbanks, MOST_TRIAL_FRAMES)
     ).speech
-
-
-def _clip(audio: Audio | Clip, sample_rate: int | None) -> Clip:
-    return audio if isinstance(audio, Clip) else Clip(audio, sample_rate=sample_rate)

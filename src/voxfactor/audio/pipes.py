@@ -7,8 +7,9 @@ from typing import IO
 import av
 
 from voxfactor.arrays import Array
-from voxfactor.audio.decode import OPEN_OPTIONS, converted, decoded_frames, gathered
-from voxfactor.audio.resample import check_rate
+from voxfactor.audio.containers import OPEN_OPTIONS, raw_options
+from voxfactor.audio.decode import decoded_frames, gathered
+from voxfactor.audio.resample import converted
 from voxfactor.errors import AudioError
 
 _MOST_HEADER_BYTES = 2**16
@@ -29,9 +30,9 @@ def read_pipe(pipe: IO[bytes], target_rate: int, raw_rate: int | None, channel: 
         if not rate:
             raise ValueError("no WAV header")
         # FFmpeg's WAV reader first waits for seconds of audio, and stops at a length that a pipe cannot know.
-        options = {"sample_rate": str(check_rate(rate)), "ch_layout": f"{n_channels}C", "probesize": "32"}
-        with av.open(pipe, "r", encoding, options, **OPEN_OPTIONS) as container:
-            yield from converted(gathered(decoded_frames(container, []), 1), rate, target_rate, channel)
+        with av.open(pipe, "r", encoding, raw_options(rate, n_channels), **OPEN_OPTIONS) as container:
+            frames = decoded_frames(container.streams.audio[0], [])
+            yield from converted(gathered(frames, 1), rate, target_rate, channel)
     except (av.FFmpegError, ValueError, IndexError) as error:
         raise AudioError("is no WAV stream of plain samples; for raw 16-bit mono, give --rate", "the pipe") from error
 

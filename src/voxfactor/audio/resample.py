@@ -1,12 +1,13 @@
 """Streaming conversion to mono float32 at a given rate, on FFmpeg's resampler."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import av
 import numpy as np
 
 from voxfactor.arrays import Array
+from voxfactor.audio.mixing import Downmixer
 from voxfactor.errors import AudioError
 
 LOWEST_RATE = 4_000
@@ -21,6 +22,11 @@ def check_rate(sample_rate: float) -> int:
     return round(sample_rate)
 
 
+def check_channels(n_channels: int) -> None:
+    if n_channels > MOST_CHANNELS:
+        raise AudioError(f"it has {n_channels} channels; the limit is {MOST_CHANNELS}")
+
+
 def interleaved(frames: Iterable[av.AudioFrame], n_channels: int) -> Array:
     """The samples of packed float frames, (n_samples, n_channels)."""
     planes: list[tuple[Any, int]] = [(frame.planes[0], frame.samples) for frame in frames]
@@ -28,48 +34,57 @@ def interleaved(frames: Iterable[av.AudioFrame], n_channels: int) -> Array:
     return np.concatenate([np.empty(0, np.float32), *parts]).reshape(-1, n_channels)
 
 
-class Downmixer:
-    """Averages channels. One wired in opposite phase to the loudest is turned over first, or they would cancel."""
-
-    def __init__(self) -> None:
-        self._products: Array | None = None
-
-    def push(self, samples: Array) -> Array:
-        """(n_samples, n_channels) -> (n_samples,)."""
-        n_channels = samples.shape[1]
-        if n_channels > MOST_CHANNELS:
-            raise AudioError(f"it has {n_channels} channels; the limit is {MOST_CHANNELS}")
-        if not np.abs(samples).max(initial=0) < _LOUDEST:
-            raise AudioError("it has NaN or infinite samples, or ones too large to be sound")
-        if n_channels == 1 or not len(samples):
-            return samples[:, 0]
-        if self._products is None or len(self._products) != n_channels:
-            self._products = np.zeros((n_channels, n_channels))
-        centred = samples.T.astype(np.float64, order="C")
-        centred -= centred.mean(1, keepdims=True)
-        self._products += centred @ centred.T
-        powers = self._products.diagonal()
-        loudest = powers.argmax()
-        opposed = self._products[loudest] < -0.5 * np.sqrt(powers * powers[loudest])
-        mono: Array = samples @ (np.where(opposed, -1, 1) / n_channels).astype(np.float32)
-        return mono
-
-
 class Resampler:
-    """Changes the rate of a mono stream. Any chunking of the input gives the same output."""
+    """Changes the rate of a stream of (n_samples, n_channels). Any chunking of the input gives the same output."""
 
     def __init__(self, source_rate: int, target_rate: int) -> None:
         self._source_rate = check_rate(source_rate)
         self._filter = None
         if self._source_rate != target_rate:
-            self._filter = av.AudioResampler("flt", "mono", target_rate, threads=1)
+            self._filter = av.AudioResampler("flt", rate=target_rate, threads=1)
 
-    def push(self, samples: Array) -> Array:
-        if self._filter is None or not len(samples):
+    def push(self, samples: Array, *, last: bool = False) -> Array:
+        if self._filter is None:
             return samples
-        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples, np.float32)[None], "flt", "mono")
-        frame.sample_rate = self._source_rate
-        return interleaved(self._filter.resample(frame), 1)[:, 0]
+        frames, n_channels = [], samples.shape[1]
+        if len(samples):
+            packed = np.ascontiguousarray(samples, np.float32).reshape(1, -1)
+            frame = av.AudioFrame.from_ndarray(packed, "flt", f"{n_channels}C")
+            frame.sample_rate = self._source_rate
+            frames = self._filter.resample(frame)
+        return interleaved(frames + (self._filter.resample(None) if last else []), n_channels)
+
+
+class Converter:
+    """Blocks of (n_samples, n_channels) to mono at another rate: all channels, or one counted from 1."""
+
+    def __init__(self, source_rate: int, target_rate: int, channel: int | None = None) -> None:
+        self._rates, self._channel = (check_rate(source_rate), target_rate), channel
+        self._n_channels = 0  # until the first block
+
+    def push(self, block: Array) -> Array:
+        if self._channel is not None:
+            if not 1 <= self._channel <= block.shape[1]:
+                raise AudioError(f"it has no channel {self._channel}")
+            block = block[:, self._channel - 1 : self._channel]
+        check_channels(block.shape[1])
+        if not np.abs(block).max(initial=0) < _LOUDEST:
+            raise AudioError("it has NaN or infinite samples, or ones too large to be sound")
+        earlier = self.flush() if block.shape[1] != self._n_channels else None
+        if earlier is not None:
+            self._n_channels = block.shape[1]
+            self._resampler, self._downmixer = Resampler(*self._rates), Downmixer(self._n_channels)
+        mono = self._downmixer.push(self._resampler.push(block))
+        return mono if earlier is None or not len(earlier) else np.concatenate([earlier, mono])
 
     def flush(self) -> Array:
-        return interleaved(self._filter.resample(None) if self._filter else [], 1)[:, 0]
+        n_channels, self._n_channels = self._n_channels, 0
+        if not n_channels:
+            return np.empty(0, np.float32)
+        return self._downmixer.push(self._resampler.push(np.empty((0, n_channels), np.float32), last=True), last=True)
+
+
+def converted(blocks: Iterable[Array], source_rate: int, target_rate: int, channel: int | None) -> Iterator[Array]:
+    converter = Converter(source_rate, target_rate, channel)
+    yield from map(converter.push, blocks)
+    yield converter.flush()

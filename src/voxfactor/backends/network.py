@@ -6,13 +6,14 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.backends.model_files import ModelFile
-from voxfactor.errors import ModelFileError, needing_extra
+from voxfactor.errors import ModelFileError, SettingsError, needing_extra
 from voxfactor.features.bands import N_FBANKS
 
 # Kaldi's floor is absolute. This one, below the strongest band, is the same for speech at a usual level.
 _FLOOR_NATS = 19.0
 _FEWEST_FRAMES = 25
 _MOST_DIMENSIONS = 4096
+_OLDEST_RUNTIME = (1, 29)
 
 
 class Network:
@@ -22,6 +23,11 @@ class Network:
         with needing_extra("embedding"):
             import onnxruntime
 
+        # The extra asks for a later one, but onnxruntime may have been installed without it.
+        if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < _OLDEST_RUNTIME:
+            raise SettingsError(
+                f"onnxruntime {onnxruntime.__version__} miscomputes these models; install 1.29 or later"
+            )
         onnxruntime.disable_telemetry_events()
         self.file, data = file, file.read()
         options = onnxruntime.SessionOptions()

@@ -37,7 +37,7 @@ Scheduler = Annotated[
 DatabasePath = Annotated[str, typer.Argument(metavar="DB", help="The speaker database: one file.")]
 Sources = Annotated[
     list[str],
-    typer.Argument(metavar="SOURCE", help="Audio files, folders or CSV lists (path,speaker,start,end)."),
+    typer.Argument(metavar="SOURCE", help="Audio files, folders or CSV lists (path,speaker,start,end,channel)."),
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="JSON is one object a line.", case_sensitive=False)]
 FalseAccept = Annotated[
@@ -45,7 +45,12 @@ FalseAccept = Annotated[
 ]
 Present = Annotated[str | None, typer.Option("--speakers", metavar="A,B", help="Name only these people.")]
 Channel = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Use only this channel, such as one side of a call: 1, 2, ...")
+    list[int] | None,
+    typer.Option(metavar="N", min=1, help="Hear this channel alone, such as one side of a call: 1, 2, ... Repeatable."),
+]
+Track = Annotated[list[int] | None, typer.Option(metavar="N", min=1, help="Hear this audio track alone. Repeatable.")]
+Rate = Annotated[
+    int | None, typer.Option(metavar="HZ", min=1, help="The sample rate of headerless files, such as .raw and .ul.")
 ]
 SummaryFormatOption = Annotated[SummaryFormat, typer.Option("--format", case_sensitive=False)]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from voxfactor.choices import Method, Reduction
-from voxfactor.cli.arguments import Jobs, Scheduler, Sources
+from voxfactor.cli.arguments import Jobs, Rate, Scheduler, Sources
 from voxfactor.cli.output import printable
 from voxfactor.errors import ModelFileError
 from voxfactor.text import counted
@@ -29,6 +29,7 @@ def train(
     augment: Annotated[bool, typer.Option(help="Add copies at other speeds and in other conditions.")] = True,
     embedding: Annotated[str | None, typer.Option(metavar="MODEL", help="Learn how to weigh this network.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
+    rate: Rate = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -47,7 +48,8 @@ def train(
             raise ModelFileError("exists and is not a background model, so it is left alone", out) from error
     given: dict[str, Any] = {"method": method, "n_components": components, "reduction": reduction}
     plan = Plan(n_voices=eigenvoices, augment=augment, seed=seed, **{key: each for key, each in given.items() if each})
-    model = train_background(find_clips(*sources), plan, network_of(ModelFile.named(embedding)) if embedding else None)
+    clips = find_clips(*sources, sample_rate=rate)
+    model = train_background(clips, plan, network_of(ModelFile.named(embedding)) if embedding else None)
     model.save(out)
     source = f"{counted(model.provenance['speakers'], 'speaker')} ({model.provenance['seconds'] / 60:,.0f} min)"
     print(printable(f"Wrote {out}: {counted(model.space.n_voices, 'eigenvoice')} from {source}."))

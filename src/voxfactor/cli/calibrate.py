@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from voxfactor.cli.arguments import Channel, DatabasePath
+from voxfactor.cli.arguments import Channel, DatabasePath, Rate, Track
 from voxfactor.cli.output import printable
 from voxfactor.errors import SettingsError
 
@@ -14,6 +14,8 @@ def calibrate(
     ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Go back to the stock thresholds.")] = False,
     channel: Channel = None,
+    track: Track = None,
+    rate: Rate = None,
 ) -> None:
     """Make --false-accept hold on your own microphones and rooms, from recordings of strangers.
 
@@ -25,7 +27,7 @@ def calibrate(
         raise SettingsError("give either a SOURCE of strangers' audio, or --undo")
     with Speakers.open(database) as team:
         if sources:
-            n_stretches = team.calibrate(find_clips(*sources, channel=channel))
+            n_stretches = team.calibrate(find_clips(*sources, channel=channel, track=track, sample_rate=rate))
             print(printable(f"Calibrated {database} on {n_stretches:,} stretches of strangers' speech."))
         else:
             team.uncalibrate()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from voxfactor.choices import HUB_MODELS, Analysis, Method
-from voxfactor.cli.arguments import Channel, DatabasePath, Jobs, Scheduler
+from voxfactor.cli.arguments import Channel, DatabasePath, Jobs, Rate, Scheduler, Track
 from voxfactor.cli.output import printable, progress, tell
 from voxfactor.cli.record import recorded
 from voxfactor.errors import SettingsError, SourceError, SpeakerError
@@ -44,6 +44,8 @@ def enroll(
     start: Annotated[str | None, typer.Option(metavar="TIME", help="Use one file from here: 83.5 or 1:23.5.")] = None,
     end: Annotated[str | None, typer.Option(metavar="TIME", help="Use it up to here.")] = None,
     channel: Channel = None,
+    track: Track = None,
+    rate: Rate = None,
     components: Annotated[str | None, typer.Option(metavar="N", help="Components a speaker.  [default: sized]")] = None,
     factors: Annotated[str | None, typer.Option(metavar="N", help="Factors a component.  [default: sized]")] = None,
     front_end: Annotated[Analysis | None, typer.Option(help="[default: mfcc]", case_sensitive=False)] = None,
@@ -61,21 +63,24 @@ def enroll(
     that it keeps.
     """
     from voxfactor import Speakers
+    from voxfactor.store.database import IN_MEMORY
 
     options = (method, background, embedding, components, factors, front_end, coefficients, deltas)
     new_settings = any(option is not None for option in options)
+    if database == IN_MEMORY:
+        raise SettingsError("would be lost when the command ends; give a file", database)
     with Speakers.open(database) as team:
         if record and (sources or speaker is None):
             raise SettingsError("--record takes --speaker NAME, and no SOURCE")
         if not sources and not record and not (new_settings and len(team)):
             raise SettingsError("give a SOURCE: an audio file, a folder or a CSV list")
         analysis = replace(team.settings, method=Method.AUTO, embedding=None).changed(front_end=front_end).front_end
+        clips = _clips(sources or [], speaker, voice, channel=channel, track=track, sample_rate=rate, enrolled=team)
     changes: dict[str, Any] = {"n_coefficients": coefficients, "deltas": deltas}
     analysis = replace(analysis, **{name: value for name, value in changes.items() if value is not None})
     sizes = {"n_components": _size(components, "--components"), "n_factors": _size(factors, "--factors")}
-    clips = _clips(sources or [], speaker, channel, voice)
     if start or end:
-        clips = [_within(clips, start, end)]
+        clips = _within(clips, start, end)
 
     results = []
     with Speakers.open(
@@ -99,13 +104,15 @@ def enroll(
             print(printable(f"{summary}. {database} holds {counted(len(team), 'speaker')}."))
 
 
-def _within(clips: "Sequence[Clip]", start: str | None, end: str | None) -> "Clip":
-    from voxfactor.corpus.lists import seconds_in
+def _within(clips: "Sequence[Clip]", start: str | None, end: str | None) -> "list[Clip]":
+    from voxfactor.corpus.columns import seconds_in
 
-    if len(clips) != 1 or clips[0].origin:
+    if len({clip.path for clip in clips}) != 1 or clips[0].origin:
         raise SettingsError("--start and --end take a part of one audio file; a list has columns for them")
     try:
-        return replace(clips[0], start=seconds_in(start or "", "start"), end=seconds_in(end or "", "end"))
+        return [
+            replace(clip, start=seconds_in(start or "", "start"), end=seconds_in(end or "", "end")) for clip in clips
+        ]
     except ValueError as error:
         raise SettingsError(str(error)) from error
 
@@ -130,7 +137,7 @@ def _size(text: str | None, option: str) -> "Size | None":
     return "sized"
 
 
-def _clips(sources: Sequence[str], speaker: str | None, channel: int | None, voice: str | None) -> "list[Clip]":
+def _clips(sources: Sequence[str], speaker: str | None, voice: str | None, **options: Any) -> "list[Clip]":
     from voxfactor import find_clips
     from voxfactor.corpus.corpora import corpus_speaker
     from voxfactor.corpus.turns import TIMELINE_SUFFIXES
@@ -143,9 +150,7 @@ def _clips(sources: Sequence[str], speaker: str | None, channel: int | None, voi
     if voice and speaker is None and is_unknown_label(voice):
         raise SettingsError(f"give the name for {voice} with --speaker")
     try:
-        clips = find_clips(
-            *sources, speaker=None if speaker is None else clean_name(speaker), channel=channel, voice=voice
-        )
+        clips = find_clips(*sources, speaker=None if speaker is None else clean_name(speaker), voice=voice, **options)
     except SpeakerError as error:
         raise SettingsError(error.cause, "--speaker") from error
     if clips and all(clip.problem for clip in clips):  # before new settings can refit anyone

@@ -10,10 +10,12 @@ from voxfactor.cli.arguments import (
     DatabasePath,
     FalseAccept,
     Jobs,
+    Rate,
     Scheduler,
     Sources,
     SummaryFormat,
     SummaryFormatOption,
+    Track,
 )
 from voxfactor.cli.output import print_json, print_table
 from voxfactor.errors import SettingsError, needing_extra
@@ -22,6 +24,7 @@ from voxfactor.text import counted
 
 if TYPE_CHECKING:
     from voxfactor import Clip, Speakers
+    from voxfactor.evaluation.timelines import TimelineErrors
 
 _CONFUSIONS_SHOWN = 5
 _SCORE_COLUMNS = ("claim", "target", "log_likelihood_ratio")
@@ -43,19 +46,27 @@ def evaluate(
         float, typer.Option(metavar="SECONDS", min=0, help="The width left unscored around a reference boundary.")
     ] = 0.25,
     channel: Channel = None,
+    track: Track = None,
+    rate: Rate = None,
     output_format: SummaryFormatOption = SummaryFormat.TABLE,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Measure the errors on clips whose speakers are known. Those who are not enrolled count as strangers.
 
-    A .txt SOURCE is a list of verification pairs in VoxCeleb's form: 1 or 0, and two paths.
+    A .txt SOURCE without a header is a list of verification pairs in VoxCeleb's form: 1 or 0, and two paths.
     """
-    from voxfactor import Clip, Speakers, find_clips
+    from voxfactor import Speakers, evaluate_timeline, find_clips
+    from voxfactor.corpus.lists import is_list
     from voxfactor.evaluation.pages import PAGE_MARK
 
-    has_pairs = any(source.lower().endswith(".txt") for source in sources)
-    extras = {"a second SOURCE": len(sources) > 1, "--report": report, "--scores": reference and scores}
+    has_pairs = any(source.lower().endswith(".txt") and not is_list(Path(source)) for source in sources)
+    extras: dict[str, object] = {
+        "a second SOURCE": len(sources) > 1,
+        "--report": report,
+        "--scores": reference and scores,
+    }
+    extras |= {"--channel": has_pairs and channel, "--track": has_pairs and track}
     if (has_pairs or reference) and (extra := next(filter(extras.get, extras), None)):
         raise SettingsError(f"{extra} does not go with {'--reference' if reference else 'a pair list'}")
     if report:
@@ -67,11 +78,20 @@ def evaluate(
     as_json = output_format is SummaryFormat.JSON
     with Speakers.open(database) as team:
         if reference:
-            _timeline(team, Clip(sources[0], channel=channel), reference, collar, false_accept, as_json)
+            heard: dict[str, Any] = {"sample_rate": rate, "channel": channel, "track": track}
+            errors = evaluate_timeline(team, sources[0], reference, collar=collar, false_accept=false_accept, **heard)
+            _timeline(errors, collar, as_json)
         elif has_pairs:
-            _pairs(team, sources[0], root, scores, as_json)
+            _pairs(team, sources[0], root, rate, scores, as_json)
         else:
-            _clips(team, find_clips(*sources, channel=channel), false_accept, report, scores, as_json)
+            _clips(
+                team,
+                find_clips(*sources, channel=channel, track=track, sample_rate=rate),
+                false_accept,
+                report,
+                scores,
+                as_json,
+            )
 
 
 def _score_row(claim: str, target: bool, ratio: float) -> dict[str, Any]:
@@ -95,11 +115,14 @@ def _clips(
             rows = [(each.speaker, each.taken_for, str(each.count)) for each in result.confusions]
             print_table(("speaker", "taken for", "clips"), rows[:_CONFUSIONS_SHOWN], numbers=("clips",))
     if scores:
+        sides = dict.fromkeys(side for trial in result.trials for side in trial.clip.side)
         write_csv(
             scores,
             (
                 {"path": trial.clip.path, "start": trial.clip.start, "end": trial.clip.end, "speaker": trial.speaker}
                 | _score_row(claim, claim == trial.speaker, ratio)
+                | sides
+                | trial.clip.side
                 for trial in result.trials
                 for claim, ratio in zip(trial.claims, trial.ratios, strict=True)
             ),
@@ -110,12 +133,14 @@ def _clips(
         write_report(report, result, team.speaker_coordinates())
 
 
-def _pairs(team: "Speakers", source: str, root: Path | None, scores: Path | None, as_json: bool) -> None:
+def _pairs(
+    team: "Speakers", source: str, root: Path | None, rate: int | None, scores: Path | None, as_json: bool
+) -> None:
     from voxfactor import evaluate_pairs
     from voxfactor.evaluation.pages import write_csv
     from voxfactor.evaluation.summary import verification_lines
 
-    result = evaluate_pairs(team, source, root)
+    result = evaluate_pairs(team, source, root, sample_rate=rate)
     if as_json:
         print_json({key: value for key, value in asdict(replace(result, scores={})).items() if key != "scores"})
     else:
@@ -128,12 +153,7 @@ def _pairs(team: "Speakers", source: str, root: Path | None, scores: Path | None
         write_csv(scores, rows)
 
 
-def _timeline(
-    team: "Speakers", clip: "Clip", reference: Path, collar: float, false_accept: float, as_json: bool
-) -> None:
-    from voxfactor import evaluate_timeline
-
-    result = evaluate_timeline(team, clip, reference, collar=collar, false_accept=false_accept)
+def _timeline(result: "TimelineErrors", collar: float, as_json: bool) -> None:
     if as_json:
         print_json({"error_rate": result.error_rate} | asdict(result))
         return

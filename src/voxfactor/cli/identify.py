@@ -3,7 +3,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from voxfactor.choices import FALSE_ACCEPT
-from voxfactor.cli.arguments import Channel, DatabasePath, FalseAccept, Format, FormatOption, Jobs, Scheduler, Sources
+from voxfactor.cli.arguments import (
+    Channel,
+    DatabasePath,
+    FalseAccept,
+    Format,
+    FormatOption,
+    Jobs,
+    Present,
+    Rate,
+    Scheduler,
+    Sources,
+    Track,
+    names_in,
+)
 from voxfactor.cli.results import print_results
 
 if TYPE_CHECKING:
@@ -15,8 +28,11 @@ def identify(
     sources: Sources,
     top: Annotated[int, typer.Option(metavar="K", min=1, help="How many candidates to give.")] = 3,
     closed_set: Annotated[bool, typer.Option("--closed-set", help="Always name the nearest enrolled speaker.")] = False,
+    speakers: Present = None,
     false_accept: FalseAccept = FALSE_ACCEPT,
     channel: Channel = None,
+    track: Track = None,
+    rate: Rate = None,
     output_format: FormatOption = Format.TABLE,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -25,9 +41,12 @@ def identify(
     from voxfactor import Speakers, find_clips
 
     with Speakers.open(database) as team:
-        clips = find_clips(*sources, channel=channel)
-        results = team.identify_clips(clips, top=top, false_accept=false_accept, closed_set=closed_set)
-        ranks = range(1, min(top, len(team.recogniser().names)) + 1)
+        clips = find_clips(*sources, channel=channel, track=track, sample_rate=rate)
+        present = names_in(speakers)
+        results = team.identify_clips(
+            clips, top=top, false_accept=false_accept, closed_set=closed_set, speakers=present
+        )
+        ranks = range(1, min(top, len(present or team.recogniser().names)) + 1)
         candidates = [f"{name}_{rank}" for rank in ranks for name in ("candidate", "score")]
         columns = ["speaker", "confidence", "speech_seconds", "error", *candidates]
         print_results(clips, results, output_format, _record, columns, _row)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from voxfactor.choices import FALSE_ACCEPT
-from voxfactor.cli.arguments import Channel, DatabasePath, FalseAccept, Present, names_in
+from voxfactor.cli.arguments import DatabasePath, FalseAccept, Present, names_in
 from voxfactor.cli.output import clock, print_json, printable
 from voxfactor.errors import SettingsError
 
@@ -26,7 +26,9 @@ def listen(
     ] = None,
     speakers: Present = None,
     false_accept: FalseAccept = FALSE_ACCEPT,
-    channel: Channel = None,
+    channel: Annotated[
+        list[int] | None, typer.Option(metavar="N", min=1, help="Hear this channel of the pipe alone.")
+    ] = None,
 ) -> None:
     """Name the speaker live, with a line for each change: a display on a terminal, and else JSON. Ctrl-C ends it."""
     from voxfactor import Speakers
@@ -38,13 +40,15 @@ def listen(
         raise SettingsError("listen reads the microphone, or a pipe with '-'; for a file, use timeline", source)
     if not source and (rate or channel):
         raise SettingsError("--rate and --channel describe a pipe; give '-' too")
+    if channel and len(set(channel)) > 1:
+        raise SettingsError("listen follows one channel, or all of them together", "--channel")
     if source and sys.stdin.isatty():
         raise SettingsError("'-' reads audio from a pipe, and none is attached")
     with Speakers.open(database) as team:
         stream = team.stream(SAMPLE_RATE, speakers=names_in(speakers), false_accept=false_accept)
         if source:
             pipe = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
-            blocks = read_pipe(pipe, SAMPLE_RATE, rate, channel)
+            blocks = read_pipe(pipe, SAMPLE_RATE, rate, channel[0] if channel else None)
         else:
             blocks = microphone_blocks(SAMPLE_RATE)
         if sys.stdout.isatty():

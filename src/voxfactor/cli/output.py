@@ -40,7 +40,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numbers: S
     """Aligned columns that are never cut or wrapped. Those named in `numbers` are set to the right."""
     from rich.cells import cell_len
 
-    lines = [list(header), *([printable(cell) for cell in row] for row in rows)]
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         padded = (

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from voxfactor.choices import FALSE_ACCEPT
-from voxfactor.cli.arguments import Channel, DatabasePath, FalseAccept, Jobs, Present, names_in
+from voxfactor.cli.arguments import Channel, DatabasePath, FalseAccept, Jobs, Present, Rate, Track, names_in
 from voxfactor.cli.output import clock, print_json, print_table, progress, tell
 from voxfactor.errors import SettingsError, needing_extra
 from voxfactor.files import check_replaceable
 
 if TYPE_CHECKING:
     from voxfactor import Timeline
-    from voxfactor.diarization.transcripts import Cue
+    from voxfactor.diarization.cues import Cue
 
 
 class TimelineFormat(StrEnum):
@@ -35,13 +35,15 @@ def timeline(
     picture: Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw the timeline.")] = None,
     false_accept: FalseAccept = FALSE_ACCEPT,
     channel: Channel = None,
+    track: Track = None,
+    rate: Rate = None,
     output_format: Annotated[
         TimelineFormat, typer.Option("--format", help="JSON is one turn or cue a line.", case_sensitive=False)
     ] = TimelineFormat.TABLE,
     jobs: Jobs = None,
 ) -> None:
     """Say who spoke when. Voices that are not enrolled become unknown-1, unknown-2 and so on."""
-    from voxfactor import Clip, Speakers, label_cues, read_transcript
+    from voxfactor import Speakers, label_cues, read_transcript
     from voxfactor.diarization import formats
 
     if transcript and output_format is TimelineFormat.RTTM:
@@ -58,7 +60,13 @@ def timeline(
             state = "holds nobody" if Path(database).exists() else "does not exist"
             tell(f"note: {database} {state}, so every voice is unknown")
         found = team.timeline(
-            Clip(file, channel=channel), speakers=names_in(speakers), false_accept=false_accept, on_progress=advance
+            file,
+            sample_rate=rate,
+            channel=channel,
+            track=track,
+            speakers=names_in(speakers),
+            false_accept=false_accept,
+            on_progress=advance,
         )
     if not found.turns:
         tell(f"note: {file}: no speech found in {found.seconds:.1f} s of audio")
@@ -70,7 +78,7 @@ def timeline(
     if output_format is TimelineFormat.TABLE:
         _print_tables(found, cues)
     elif output_format is TimelineFormat.JSON:
-        _print_records(found, cues, channel)
+        _print_records(found, cues, rate)
     else:
         subtitles = {TimelineFormat.SRT: formats.to_srt, TimelineFormat.VTT: formats.to_vtt}.get(output_format)
         text = subtitles(formats.turn_cues(found) if cues is None else cues) if subtitles else formats.to_rttm(found)
@@ -80,12 +88,17 @@ def timeline(
         write_picture(picture, found)
 
 
-def _print_records(found: "Timeline", cues: "list[Cue] | None", channel: int | None) -> None:
+def _print_records(found: "Timeline", cues: "list[Cue] | None", rate: int | None) -> None:
+    from voxfactor.corpus.turns import label_check
+
     for cue in cues or []:
-        print_json({name: value for name, value in asdict(cue).items() if name != "markup"})
-    place = {"path": str(Path(found.path).absolute())} | ({"channel": channel} if channel else {})
+        print_json({name: getattr(cue, name) for name in ("start", "end", "text", "speaker", "mixed")})
     for turn in found.turns if cues is None else []:
-        print_json(place | asdict(turn) | {"confidence": turn.confidence and round(turn.confidence, 4)})
+        record = {"path": str(Path(found.path).absolute())} | asdict(turn) | {"rate": rate}
+        record = {name: value for name, value in record.items() if value is not None or name == "confidence"}
+        print_json(
+            record | {"confidence": turn.confidence and round(turn.confidence, 4), "check": label_check(turn.speaker)}
+        )
 
 
 def _print_tables(found: "Timeline", cues: "list[Cue] | None") -> None:

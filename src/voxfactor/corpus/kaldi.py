@@ -1,10 +1,12 @@
 """Kaldi data folders: wav.scp, with utt2spk and segments where they exist. No command in them is ever run."""
 
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
 
 from voxfactor.audio.clips import Clip
+from voxfactor.corpus.text_files import Folder, read_text
 from voxfactor.errors import SourceError
 
 # The recipes' two commands that only decode a file, which we can do ourselves.
@@ -16,7 +18,9 @@ _DECODERS = re.compile(
 
 def read_kaldi(folder: Path) -> list[Clip]:
     """One clip for each segment or, without `segments`, for each recording."""
-    recordings = {key: _recording(folder, entry, origin) for key, entry, origin in _table(folder / "wav.scp")}
+    # Kaldi's relative paths start in the recipe's folder, which is usually two above the data folder.
+    bases = [*map(Folder, (Path(), folder, *folder.absolute().parents[:2]))]
+    recordings = {key: _recording(bases, entry, origin) for key, entry, origin in _table(folder / "wav.scp")}
     speakers = {key: speaker for key, speaker, _ in _table(folder / "utt2spk")}
     utterances = recordings
     if (folder / "segments").exists():
@@ -29,9 +33,9 @@ def read_kaldi(folder: Path) -> list[Clip]:
 def _table(path: Path) -> list[tuple[str, str, str]]:
     """Each line's key, the rest of it, and where it stands."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines() if path.exists() else []
-    except UnicodeDecodeError as error:
-        raise SourceError(f"{path.name} is not UTF-8 text") from error
+        lines = read_text(path).split("\n") if path.exists() else []
+    except SourceError as error:
+        raise SourceError(f"{path.name} {error.cause}") from error
     rows: dict[str, tuple[str, str, str]] = {}
     for number, line in enumerate(lines, 1):
         if not (fields := line.strip().split(maxsplit=1)):
@@ -44,24 +48,32 @@ def _table(path: Path) -> list[tuple[str, str, str]]:
     return list(rows.values())
 
 
-def _recording(folder: Path, entry: str, origin: str) -> Clip:
+def _recording(bases: list[Folder], entry: str, origin: str) -> Clip:
     channel = None
     if entry.endswith("|"):
         decoder = _DECODERS.fullmatch(" ".join(entry.split()))
         if not decoder:
             return Clip("", origin=origin, problem="this is a command, which voxfactor never runs; give a file's path")
         entry, channel = decoder["path"], int(decoder["channel"]) if decoder["channel"] else None
-    # Kaldi's relative paths start in the recipe's folder, which is usually two above the data folder.
-    places = [base / entry for base in (Path(), folder, *folder.absolute().parents[:2])]
-    return Clip(str(next((path for path in places if path.exists()), places[0])), channel=channel, origin=origin)
+    places = (base.file(entry) for base in bases)
+    return Clip(next(filter(os.path.exists, places), entry), channel=channel, origin=origin)
 
 
 def _segment(recordings: dict[str, Clip], entry: str, origin: str) -> Clip:
     try:
-        key, start, end = entry.split()
+        key, start, end, *rest = entry.split()
         recording, times = recordings[key], (float(start), None if float(end) == -1 else float(end))
+        (channel,) = [_channel(text) for text in rest] or [None]
     except KeyError:
         return Clip("", origin=origin, problem=f"expected a recording of wav.scp, not {key}")
     except ValueError:
-        return Clip("", origin=origin, problem="expected a recording of wav.scp, a start and an end")
-    return recording if recording.problem else replace(recording, start=times[0], end=times[1], origin=origin)
+        return Clip("", origin=origin, problem="expected a recording of wav.scp, a start, an end and any channel")
+    if recording.problem:
+        return recording
+    # A command that picks a channel leaves only that one.
+    return replace(recording, start=times[0], end=times[1], channel=recording.channel or channel, origin=origin)
+
+
+def _channel(text: str) -> int | None:
+    """Kaldi counts from 0, and -1 is none."""
+    return "AB".index(text.upper()) + 1 if text.upper() in ("A", "B") else int(text) + 1 or None

@@ -2,12 +2,15 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from voxfactor.audio.clips import Clip
+from voxfactor.audio.clips import Clip, clip_of
+from voxfactor.audio.containers import RAW_ENCODINGS
+from voxfactor.audio.decode import Audio, is_audio
 from voxfactor.corpus.corpora import corpus_speaker, without_converted_copies
 from voxfactor.corpus.kaldi import read_kaldi
 from voxfactor.corpus.lists import LIST_SUFFIXES, read_list
@@ -15,7 +18,7 @@ from voxfactor.corpus.turns import TIMELINE_SUFFIXES, read_turns
 from voxfactor.errors import SourceError, SpeakerError, VoxfactorError, system_cause
 from voxfactor.names import clean_name
 
-Clips: TypeAlias = str | os.PathLike[str] | Iterable[Clip | str | os.PathLike[str]]
+Clips: TypeAlias = Audio | Clip | Iterable[Audio | Clip]
 
 # Only what is found in a folder is judged by its name. A file that is named outright is always tried.
 AUDIO_SUFFIXES = frozenset(
@@ -27,17 +30,28 @@ AUDIO_SUFFIXES = frozenset(
     )
     for suffix in group.split()
 )
+# What systems and storage servers keep on a disk, besides hidden files.
+_NO_PERSON = {"$recycle.bin", "recycler", "system volume information", "__macosx", "lost+found"}
+_NO_PERSON |= {"@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot"}
 
 
 def find_clips(
-    *sources: str | os.PathLike[str], speaker: str | None = None, channel: int | None = None, voice: str | None = None
+    *sources: str | os.PathLike[str],
+    speaker: str | None = None,
+    channel: int | Sequence[int] | None = None,
+    track: int | Sequence[int] | None = None,
+    sample_rate: int | None = None,
+    voice: str | None = None,
+    enrolled: Container[str] | None = None,
 ) -> list[Clip]:
-    """The clips that audio files, folders and CSV lists name, in order.
+    """The clips that audio files, folders and lists name, in order.
 
     In a folder each subfolder is one speaker, except in the corpora that we know; `speaker` names every clip instead.
-    `channel`, counted from 1, picks one in place of their average. `voice` picks one from a timeline's JSON.
+    `channel` and `track` are as in `sides_of`, and `sample_rate` is that of any headerless files.
+    `voice` and `enrolled` are for a timeline's JSON, as in `read_turns`.
     A source that cannot be read gives one clip with a `problem`, so that the others are still handled.
     """
+    suffixes = AUDIO_SUFFIXES | RAW_ENCODINGS.keys() if sample_rate else AUDIO_SUFFIXES
     clips: list[Clip] = []
     for source in sources:
         path = Path(source)
@@ -47,11 +61,11 @@ def find_clips(
             elif path.name == "wav.scp" and path.is_file():
                 clips += read_kaldi(path.parent)
             elif path.is_dir():
-                clips += _folder_clips(path)
+                clips += _folder_clips(path, suffixes)
             elif path.suffix.lower() in LIST_SUFFIXES:
                 clips += read_list(path)
             elif path.suffix.lower() in TIMELINE_SUFFIXES:
-                clips += read_turns(path, voice)
+                clips += read_turns(path, voice, enrolled)
             else:
                 path.stat()
                 clips.append(Clip(os.fspath(source)))
@@ -60,13 +74,35 @@ def find_clips(
         except OSError as error:
             clips.append(Clip(os.fspath(source), problem=system_cause(error)))
     clips = clips if speaker is None else [replace(clip, speaker=speaker) for clip in clips]
-    return clips if channel is None else [replace(clip, channel=channel) for clip in clips]
+    return [side for clip in clips for side in sides_of(clip_of(clip, sample_rate), channel, track)]
 
 
-def as_clips(clips: Clips) -> list[Clip]:
-    """Clips as they are, and sources as the clips that they name."""
-    items = [clips] if isinstance(clips, str | os.PathLike) else clips
-    return [clip for item in items for clip in ([item] if isinstance(item, Clip) else find_clips(item))]
+def sides_of(clip: Clip, channel: int | Sequence[int] | None, track: int | Sequence[int] | None) -> list[Clip]:
+    """A clip for each of these channels in each of these tracks. One that the clip already has stays."""
+
+    def choices(own: int | None, given: int | Sequence[int] | None) -> Iterable[int | None]:
+        return (
+            [own]
+            if own or given in (None, [], ())
+            else dict.fromkeys(given)
+            if isinstance(given, Sequence)
+            else [given]
+        )
+
+    if clip.problem or (channel is None and track is None):
+        return [clip]
+    sides = product(choices(clip.track, track), choices(clip.channel, channel))
+    return [replace(clip, track=its_track, channel=its_channel) for its_track, its_channel in sides]
+
+
+def as_clips(clips: Clips, sample_rate: int | None = None, **options: Any) -> list[Clip]:
+    """Clips as they are, audio as one clip each, and sources as the clips that `find_clips` gives with `options`."""
+    items: Any = [clips] if is_audio(clips) or not isinstance(clips, Iterable) else clips
+    found: list[Clip] = []
+    for item in items:
+        is_source = isinstance(item, str | os.PathLike)
+        found += find_clips(item, sample_rate=sample_rate, **options) if is_source else [clip_of(item, sample_rate)]
+    return found
 
 
 def split_named(clips: Iterable[Clip]) -> tuple[list[tuple[str, Clip]], list[VoxfactorError]]:
@@ -90,17 +126,18 @@ def split_named(clips: Iterable[Clip]) -> tuple[list[tuple[str, Clip]], list[Vox
     return named, errors
 
 
-def _folder_clips(folder: Path) -> list[Clip]:
+def _folder_clips(folder: Path, suffixes: Container[str]) -> list[Clip]:
     clips, passed_over = [], []
     for path, problem in _walk(folder, frozenset()):
         speaker, *below = path.relative_to(folder).parts or [""]
-        if problem or path.suffix.lower() in AUDIO_SUFFIXES:
+        if problem or path.suffix.lower() in suffixes:
             clips.append(Clip(str(path), corpus_speaker(path) or (speaker if below else None), problem=problem))
         else:
             passed_over.append(path)
     clips = without_converted_copies(clips)
     if not clips:
-        raise SourceError("the folder holds no audio files")
+        is_raw = any(path.suffix.lower() in RAW_ENCODINGS for path in passed_over)
+        raise SourceError("the folder holds no audio files" + ("; headerless ones need --rate" if is_raw else ""))
     if passed_over:
         logging.getLogger(__name__).info(
             "%s: passed over %d file(s) not named as audio, such as %s",
@@ -120,7 +157,7 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[tuple[Path, str 
         yield folder, system_cause(error)
         return
     for path, is_folder in entries:
-        if path.name.startswith(".") or path.name == "__MACOSX":
+        if path.name.startswith(".") or path.name.casefold() in _NO_PERSON:
             continue
         if is_folder:
             yield from _walk(path, ancestors | {real})

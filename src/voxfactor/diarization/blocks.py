@@ -8,6 +8,7 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import SAMPLE_RATE
+from voxfactor.audio.clock import is_gap
 from voxfactor.diarization.cells import (
     CELL_FRAMES,
     CELLS_PER_SECOND,
@@ -59,10 +60,14 @@ class Diarized:
 
 
 def blocks_of(chunks: Iterable[Array]) -> Iterator[Block]:
-    """Each is cut at the quietest cell near its end. The last takes in a short remainder."""
+    """Each is cut at the quietest cell near its end, or at a long gap. The last takes in a short remainder."""
     held: list[Array] = []
     first_cell = n_held = 0
     for chunk in chunks:
+        if is_gap(chunk) and len(chunk) > _BLOCK_CELLS * CELL_SAMPLES:
+            yield Block(first_cell, np.concatenate([*held, chunk[:CELL_SAMPLES]]))
+            n_cells, n_samples = divmod(n_held + len(chunk), CELL_SAMPLES)
+            first_cell, held, n_held, chunk = first_cell + n_cells, [], 0, chunk[:n_samples]
         held.append(chunk)
         n_held += len(chunk)
         while n_held >= 1.3 * _BLOCK_CELLS * CELL_SAMPLES:

@@ -7,7 +7,8 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import SAMPLE_RATE
-from voxfactor.audio.decode import Converter, sample_blocks
+from voxfactor.audio.decode import sample_blocks
+from voxfactor.audio.resample import Converter
 from voxfactor.diarization.blocks import CELL_SAMPLES, MOST_FOLLOWED
 from voxfactor.diarization.cells import (
     CELL_FRAMES,

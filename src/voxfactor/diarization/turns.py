@@ -1,14 +1,22 @@
 """A recording's timeline: the blocks' voices are linked through the whole file, and then named."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.audio.clips import SAMPLE_RATE
-from voxfactor.diarization.blocks import ONE_VOICE_ABOVE, Block, Diarized, Segmenter, block_speech, blocks_of
+from voxfactor.audio.clips import SAMPLE_RATE, Clip, clip_blocks
+from voxfactor.diarization.blocks import (
+    CELL_SAMPLES,
+    ONE_VOICE_ABOVE,
+    Block,
+    Diarized,
+    Segmenter,
+    block_speech,
+    blocks_of,
+)
 from voxfactor.diarization.cells import CELLS_PER_SECOND
 from voxfactor.diarization.naming import guesses_of, people_of
 from voxfactor.diarization.voices import Affinity, Voice, merged
@@ -23,6 +31,7 @@ _SAMPLE_FRAMES = 3000
 # Once the enrolled are named and set apart, strangers' voices can be merged more freely.
 _FINALLY_ONE_VOICE_ABOVE = 12.0
 _SHORT_CLUSTER_FRAMES = 150
+_BRIEF_FRAMES = 450
 # A turn runs on through its speaker's own short pauses, and takes in the faint start and end of its speech.
 _BRIDGED_CELLS = 15
 _PADDING_SECONDS = 0.1
@@ -37,13 +46,18 @@ class Turn:
     speaker: str
     known: bool
     confidence: float | None
+    channel: int | None = None
+    track: int | None = None
 
 
 @dataclass(frozen=True)
 class Timeline:
+    """`turns` are in order of their starts. `enrolled` has everyone who was in the database."""
+
     path: str
     seconds: float
     turns: tuple[Turn, ...]
+    enrolled: Sequence[str] = field(default=(), repr=False, compare=False)
 
     @property
     def talk_time(self) -> dict[str, float]:
@@ -89,6 +103,30 @@ class _Clusters:
         self.runs[:, 2] = homes[self.runs[:, 2]]
         return homes
 
+    def join_brief(self) -> None:
+        """A brief, nameless voice joins a like one that speaks just before or after it.
+
+        The ratio of two brief stretches cannot be large, so its bar falls with the speech that each of them has.
+        """
+
+        def margin(pair: tuple[int, int]) -> float:
+            one, other = (self.voices[index] for index in pair)
+            if one.person is not None or one.n_frames >= _BRIEF_FRAMES:
+                return -np.inf
+            share = one.n_frames * min(other.n_frames, _BRIEF_FRAMES) / _BRIEF_FRAMES**2
+            return float(self.affinity(one, [other])[0] - share * ONE_VOICE_ABOVE)
+
+        while True:
+            close = self.runs[1:, 0] - self.runs[:-1, 1] < _BRIDGED_CELLS
+            pairs = {(a, b) for a, b in np.c_[self.runs[:-1, 2], self.runs[1:, 2]][close].tolist() if a != b}
+            best = max(sorted(pairs | {(b, a) for a, b in pairs}), key=margin, default=None)
+            if not best or margin(best) <= 0:
+                return
+            brief, kept = best
+            self.voices[kept] = self.voices[kept].joined(self.voices[brief])
+            self.runs[self.runs[:, 2] == brief, 2] = kept
+            self.voices[brief] = replace(self.voices[brief], n_frames=0)
+
     def absorb_short(self) -> None:
         """A nameless voice that is too short to judge goes to the likest of the others."""
         real = [
@@ -102,16 +140,24 @@ class _Clusters:
                 self.runs[self.runs[:, 2] == index, 2] = likest
 
 
-def timeline_of(
-    recogniser: Recogniser, chunks: Iterable[Array], path: str, start: float, false_accept: float, advance: Advance
-) -> Timeline:
-    """`chunks` are the samples from `start` seconds on. `advance` hears of each block's seconds."""
+def timeline_of(recogniser: Recogniser, sides: Sequence[Clip], false_accept: float, advance: Advance) -> Timeline:
+    """Of one recording, or of some of its channels or tracks, each heard alone. `advance` hears of seconds done."""
+    free = (label for label in map(unknown_label, count(1)) if name_key(label) not in recogniser.indices)
+    heard = [_side(recogniser, clip, false_accept, advance, free) for clip in sides]
+    turns = sorted((turn for _, own in heard for turn in own), key=lambda turn: turn.start)
+    return Timeline(sides[0].path, max(seconds for seconds, _ in heard), tuple(turns), recogniser.names)
+
+
+def _side(
+    recogniser: Recogniser, clip: Clip, false_accept: float, advance: Advance, free: Iterator[str]
+) -> tuple[float, list[Turn]]:
+    """Its seconds and turns. Strangers take their labels from `free`."""
     n_samples = 0
 
     def blocks() -> Iterator[Block]:
         nonlocal n_samples
-        for block in blocks_of(chunks):
-            n_samples += len(block.samples)
+        for block in blocks_of(clip_blocks(clip, gaps=True)):
+            n_samples = block.first_cell * CELL_SAMPLES + len(block.samples)
             advance(len(block.samples) / SAMPLE_RATE)
             yield block
 
@@ -121,14 +167,15 @@ def timeline_of(
             if len(frames := block_speech(recogniser, first)[1]):
                 break
         else:
-            return Timeline(path, n_samples / SAMPLE_RATE, ())
+            return n_samples / SAMPLE_RATE, []
         segmenter = Segmenter(recogniser, recogniser.band_for(frames.ravel()))
         clusters = _Clusters(segmenter.affinity)
         for diarized in ordered_map(segmenter, chain([first], rest), ahead=2):
             clusters.add(diarized)
         confidences = _name(clusters, recogniser, false_accept)
     seconds = n_samples / SAMPLE_RATE
-    return Timeline(path, seconds, tuple(_turns(clusters, recogniser, confidences, start, seconds)))
+    turns = _turns(clusters, recogniser, confidences, clip.start or 0, seconds, free)
+    return seconds, [replace(turn, channel=clip.channel, track=clip.track) for turn in turns]
 
 
 def _name(clusters: _Clusters, recogniser: Recogniser, false_accept: float) -> dict[int, float]:
@@ -142,14 +189,19 @@ def _name(clusters: _Clusters, recogniser: Recogniser, false_accept: float) -> d
     people, confidences = people_of(guesses, clusters.voices, clusters.affinity, recogniser, false_accept)
     clusters.voices = [replace(voice, person=person) for voice, person in zip(clusters.voices, people, strict=True)]
     clusters.merge(_FINALLY_ONE_VOICE_ABOVE)
+    clusters.join_brief()
     clusters.absorb_short()
     return confidences
 
 
 def _turns(
-    clusters: _Clusters, recogniser: Recogniser, confidences: dict[int, float], start: float, seconds: float
+    clusters: _Clusters,
+    recogniser: Recogniser,
+    confidences: dict[int, float],
+    start: float,
+    seconds: float,
+    free: Iterator[str],
 ) -> Iterator[Turn]:
-    free = (label for label in map(unknown_label, count(1)) if name_key(label) not in recogniser.indices)
     labels: dict[int, str] = {}
     runs: list[tuple[int, int, str, int | None]] = []
     for first, end, voice in clusters.runs.tolist():

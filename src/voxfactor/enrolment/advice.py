@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from voxfactor.backends.plda import PldaBackend
-from voxfactor.enrolment.recordings import Recording
 from voxfactor.features.bands import Band, band_of, features_of
 from voxfactor.features.speech import FRAMES_PER_SECOND
 from voxfactor.features.utterances import Utterance
@@ -18,10 +17,10 @@ _MOST_JUDGED_FRAMES = 400
 _STRAY_BELOW = -8.0
 
 
-def advice_on(name: str, new: Sequence[Recording], old: Sequence[Utterance], background: Background) -> tuple[str, ...]:
-    clips = [*(recording.utterance for recording in new), *old]
-    if not any(sounds_like_a_voice(background, each.utterance.speech[:_MOST_JUDGED_FRAMES]) for each in new):
-        return (f"{new[0].clip.label} sounds like music or noise, and not like {name} or anyone speaking",)
+def advice_on(name: str, new: Sequence[str], clips: Sequence[Utterance], background: Background) -> tuple[str, ...]:
+    """`new` has the labels of the first of the `clips`. The rest were enrolled before."""
+    if not any(sounds_like_a_voice(background, each.speech[:_MOST_JUDGED_FRAMES]) for each in clips[: len(new)]):
+        return (f"{new[0]} sounds like music or noise, and not like {name} or anyone speaking",)
     if (seconds := sum(clip.seconds for clip in clips)) < _LITTLE_SECONDS:
         return (f"{name} has only {seconds:.1f} s of speech; {ENOUGH_SECONDS} s gives far fewer errors",)
     judged = {index: clip.speech for index, clip in enumerate(clips) if clip.n_frames >= _SHORTEST_JUDGED_FRAMES}
@@ -34,7 +33,7 @@ def advice_on(name: str, new: Sequence[Recording], old: Sequence[Utterance], bac
     )
     others = (ivectors.sum(0) - ivectors) / (len(ivectors) - 1)
     return tuple(
-        f"{new[index].clip.label} sounds unlike the other clips of {name}; is it someone else?"
+        f"{new[index]} sounds unlike the other clips of {name}; is it someone else?"
         for index, rest, ivector in zip(judged, others, ivectors, strict=True)
         if index < len(new) and backend.model.plda.scorer(rest[None])(ivector[None])[0, 0] < _STRAY_BELOW
     )

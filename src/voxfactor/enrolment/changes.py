@@ -62,8 +62,10 @@ def _draft(settings: Settings, subject: str, name: str, audio: dict[str, bytes],
     if not new:
         return _Draft(name, set(audio), [], {})
     clips = stored_utterances(audio, settings.filterbanks, subject)
-    advice = advice_on(name, [*new.values()], [*clips.values()], settings.background)
-    clips |= {digest: recording.utterance for digest, recording in new.items()}
+    fresh = {digest: recording.utterance(settings.filterbanks) for digest, recording in new.items()}
+    labels = [recording.clip.label for recording in new.values()]
+    advice = advice_on(name, labels, [*fresh.values(), *clips.values()], settings.background)
+    clips |= fresh
     voiceprints = voiceprints_of(settings, [clips[digest].speech for digest in sorted(clips)])
     return _Draft(name, set(audio), [*new.values()], voiceprints, advice)
 
@@ -149,7 +151,7 @@ def enroll(database: Database, settings: Settings, clips: Sequence[Clip], *, str
     tasks = ((name, _audio(database, name), list(islice(results, len(group)))) for name, group in groups.items())
     for draft, report in ordered_map(prepare, tasks, portable=True, long=long):
         draft = _commit(database, settings, draft)
-        n_added, seconds = len(draft.new), sum(recording.utterance.seconds for recording in draft.new)
+        n_added, seconds = len(draft.new), sum(recording.speech_seconds for recording in draft.new)
         yield Enrolment(report.speaker, n_added, report.n_added - n_added, seconds, report.errors, draft.advice)
 
 

@@ -47,7 +47,7 @@ def _read(database: Database, key: str, speaker_id: int, digest: bytes) -> bytes
 
 @dataclass(frozen=True)
 class _OnDemand(Sequence[bytes]):
-    """Pickled for a cluster, it takes all its voiceprints along."""
+    """Pickled for a process that cannot open the database, it takes all its voiceprints along."""
 
     database: Database
     key: str
@@ -61,7 +61,9 @@ class _OnDemand(Sequence[bytes]):
         return _read(self.database, self.key, speaker_id, digest)
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
-        return (list, ([*self],)) if active_cluster() else (_OnDemand, (self.database, self.key, self.people))
+        if active_cluster() or not self.database.path:
+            return list, ([*self],)
+        return _OnDemand, (self.database, self.key, self.people)
 
 
 class Loader:
@@ -75,7 +77,7 @@ class Loader:
     def recogniser(self, first_settings: Settings) -> Recogniser:
         """Of the file as it now stands, or of nobody with `first_settings`."""
         # Another file in its place may have the same revision.
-        status = self._database.path.stat() if self._database.exists else None
+        status = self._database.path.stat() if self._database.path and self._database.exists else None
         with self._lock, tables(self._database) as view:
             version = view.revision(), status and (status.st_ino, status.st_mtime_ns, status.st_size)
             if not self._latest or self._latest[0] != version:

@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import av
 import numpy as np
@@ -19,17 +19,23 @@ from voxfactor.parallel import spans
 
 _LONGEST_HOURS = 3
 _FULL_SCALE = 2**15
+# A file's clips wait for each other. Beyond this much speech, their features are made again when they are needed.
+_MOST_KEPT_FRAMES = 60_000
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """A clip that is ready to store. `digest` identifies its samples."""
+    """A clip that is ready to store. `digest` identifies its samples, and `analysed` has their features if kept."""
 
     clip: Clip
     digest: str
     seconds: float
     flac: bytes
-    utterance: Utterance
+    speech_seconds: float
+    analysed: Utterance | None
+
+    def utterance(self, front_end: FrontEnd) -> Utterance:
+        return self.analysed or stored_utterances({self.digest: self.flac}, front_end, self.clip.label)[self.digest]
 
     @property
     def row(self) -> tuple[str, str, float | None, float | None, float, float, bytes]:
@@ -40,13 +46,14 @@ class Recording:
             start and float(start),
             end and float(end),
             self.seconds,
-            self.utterance.seconds,
+            self.speech_seconds,
             self.flac,
         )
 
 
 def read_recordings(batch: Batch, front_end: FrontEnd) -> Iterator[tuple[int, Recording | AudioError]]:
-    clips = batch.clips
+    clips, n_frames = batch.clips, 0
+    known: dict[str, Recording] = {}
     for index, blocks in batch.samples(_LONGEST_HOURS):
         if isinstance(blocks, AudioError):
             yield index, blocks
@@ -56,11 +63,15 @@ def read_recordings(batch: Batch, front_end: FrontEnd) -> Iterator[tuple[int, Re
         gain = _FULL_SCALE / 2 ** np.ceil(np.log2(float(peak))) if peak >= QUIETEST_PEAK else 0
         blocks[:] = [np.rint(block * gain).clip(-_FULL_SCALE, _FULL_SCALE - 1).astype("<i2") for block in blocks]
         samples = np.concatenate([np.empty(0, "<i2"), *blocks])
-        if isinstance(utterance := _utterance(samples, front_end), AudioError):
+        if (digest := hashlib.sha256(samples.data).hexdigest()) in known:
+            yield index, replace(known[digest], clip=clips[index])
+        elif isinstance(utterance := _utterance(samples, front_end), AudioError):
             yield index, clips[index].blamed(utterance)
         else:
-            digest = hashlib.sha256(samples.data).hexdigest()
-            yield index, Recording(clips[index], digest, len(samples) / SAMPLE_RATE, _flac(samples), utterance)
+            n_frames += len(utterance.speech)
+            seconds, kept = len(samples) / SAMPLE_RATE, utterance if n_frames <= _MOST_KEPT_FRAMES else None
+            known[digest] = Recording(clips[index], digest, seconds, _flac(samples), utterance.seconds, kept)
+            yield index, known[digest]
 
 
 def stored_utterances(audio: dict[str, bytes], front_end: FrontEnd, subject: str) -> dict[str, Utterance]:

@@ -46,7 +46,7 @@ def save(
     mixtures: Sequence[Mixture],
     header: dict[str, Any],
 ) -> None:
-    with replacing(path) as file:
+    with replacing(path, private=False) as file:
         write_mixtures(file, mixtures, header | {"estimator": _plain(estimator)})
 
 

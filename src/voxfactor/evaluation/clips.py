@@ -99,9 +99,11 @@ def confidences(trials: Sequence[Trial]) -> tuple[Array, Array]:
     return np.array(stated), np.array([trial.right for trial in trials])
 
 
-def evaluate(speakers: Speakers, clips: Clips, *, false_accept: float = FALSE_ACCEPT) -> Evaluation:
+def evaluate(
+    speakers: Speakers, clips: Clips, *, false_accept: float = FALSE_ACCEPT, sample_rate: int | None = None
+) -> Evaluation:
     """Identify named clips, of whom any not enrolled are strangers. Why a clip was not scored is logged."""
-    recogniser, clips = speakers.recogniser(), as_clips(clips)
+    recogniser, clips = speakers.recogniser(), as_clips(clips, sample_rate)
     named, left_out = split_named(clips)
     if not named:
         raise left_out[0] if left_out else SourceError("there are no clips to evaluate")

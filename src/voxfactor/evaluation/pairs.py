@@ -1,6 +1,7 @@
 """Verification on a list of pairs in VoxCeleb's form: 1 or 0 for one voice or two, and two paths."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import Clip
-from voxfactor.corpus.lists import read_text
+from voxfactor.corpus.text_files import Folder, read_text
 from voxfactor.errors import SourceError
 from voxfactor.evaluation.detection import Detection, detection
 from voxfactor.features.bands import Band
@@ -55,21 +56,28 @@ def read_pairs(path: Path) -> list[Pair]:
 
 
 def evaluate_pairs(
-    speakers: Speakers, path: str | os.PathLike[str], root: str | os.PathLike[str] | None = None
+    speakers: Speakers,
+    path: str | os.PathLike[str],
+    root: str | os.PathLike[str] | None = None,
+    *,
+    sample_rate: int | None = None,
 ) -> PairEvaluation:
     """Enrol each first file alone, and verify the second against it. The database gives only its background and
     embedding models.
 
     Paths are relative to `root`, or to the list.
     """
-    pairs, folder = read_pairs(Path(path)), Path(path).parent if root is None else Path(root)
+    pairs, folder = read_pairs(Path(path)), Folder(Path(path).parent if root is None else Path(root))
     settings = Settings(background=speakers.settings.background, embedding=speakers.settings.embedding)
     front_end, firsts = settings.filterbanks, [*dict.fromkeys(pair.first for pair in pairs)]
+
+    def clips(names: Iterable[str]) -> list[Clip]:
+        return [Clip(folder.file(name), sample_rate=sample_rate) for name in names]
 
     def enroll(_: list[int], utterances: list[Utterance]) -> list[dict[str, bytes]]:
         return [voiceprints_of(settings, [each.speech]) for each in utterances]
 
-    results = map_utterances(enroll, [Clip(folder / name) for name in firsts], front_end, MOST_TRIAL_FRAMES)
+    results = map_utterances(enroll, clips(firsts), front_end, MOST_TRIAL_FRAMES)
     enrolled = {name: each for name, each in zip(firsts, reporting(results), strict=True) if each}
     keys = [backend.key for band in Band for backend in settings.backends(band).values()]
     voiceprints = {key: [each.get(key, b"") for each in enrolled.values()] for key in keys}
@@ -87,7 +95,7 @@ def evaluate_pairs(
         return recogniser.score([each.speech for each in utterances], 0, padded).calibrated(Question.CLAIM, padded)[0]
 
     found: dict[Pair, float] = {}
-    rows = map_utterances(verify, [Clip(folder / name) for name in claims], front_end, MOST_TRIAL_FRAMES)
+    rows = map_utterances(verify, clips(claims), front_end, MOST_TRIAL_FRAMES)
     for some, ratios in zip(claims.values(), reporting(rows), strict=True):
         found |= zip(some, [] if ratios is None else ratios.tolist(), strict=False)
     scored = [pair for pair in pairs if pair in found]

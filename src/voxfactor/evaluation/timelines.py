@@ -2,20 +2,25 @@
 
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
+from unicodedata import normalize
 
-from voxfactor.audio.clips import Clip
-from voxfactor.audio.decode import Audio, describe
+from voxfactor.audio.clips import Clip, clip_of
+from voxfactor.audio.decode import Audio
 from voxfactor.choices import FALSE_ACCEPT
-from voxfactor.corpus.lists import read_text
+from voxfactor.corpus.text_files import read_text
 from voxfactor.diarization.formats import rttm_field
 from voxfactor.diarization.turns import Turn
 from voxfactor.errors import SourceError
 from voxfactor.names import name_key
 from voxfactor.speakers import Speakers
+
+_CONFIDENCE = re.compile(r"<?NA>?|[01]|-?\d*\.\d+", re.IGNORECASE)
 
 # A start, an end, and a name or None for a stranger.
 Span = tuple[float, float, str | None]
@@ -42,16 +47,18 @@ def read_rttm(path: Path, recording: str) -> list[tuple[float, float, str]]:
     """The turns of one recording, which need not be named if it is the only one."""
     turns: dict[str, list[tuple[float, float, str]]] = {}
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        if (fields := line.split()) and fields[0].upper() == "SPEAKER":
+        if (fields := line.split()) and fields[0].upper().endswith("SPEAKER"):
             try:
-                start, length, name = float(fields[3]), float(fields[4]), fields[7]
-                if not (0 <= start < math.inf and 0 <= length < math.inf) or len(fields) > 10:
+                start, length = (float(field.replace(",", ".")) for field in fields[3:5])
+                # A name that was typed with spaces runs up to the confidence, which is a number or empty.
+                name = "_".join([fields[7], *takewhile(lambda field: not _CONFIDENCE.fullmatch(field), fields[8:])])
+                if not (0 <= start < math.inf and 0 <= length < math.inf):
                     raise ValueError
             except (ValueError, IndexError):
                 cause = "a line is: SPEAKER file 1 start duration <NA> <NA> name <NA> <NA>"
                 raise SourceError(cause, f"{path}, line {number}") from None
-            turns.setdefault(fields[1], []).append((start, start + length, name))
-    if len(turns) != 1 and recording not in turns:
+            turns.setdefault(normalize("NFC", fields[1]), []).append((start, start + length, name))
+    if len(turns) != 1 and (recording := normalize("NFC", recording)) not in turns:
         raise SourceError(f"has no SPEAKER lines for the recording {recording!r}", str(path))
     return turns.get(recording) or next(iter(turns.values()))
 
@@ -87,14 +94,17 @@ def evaluate_timeline(
     *,
     collar: float = 0.25,
     false_accept: float = FALSE_ACCEPT,
+    sample_rate: int | None = None,
+    channel: int | Sequence[int] | None = None,
+    track: int | Sequence[int] | None = None,
 ) -> TimelineErrors:
     """Make a recording's timeline and score it. Those in the reference who are not enrolled are strangers."""
-    path = audio.path if isinstance(audio, Clip) else describe(audio)
+    path = (clip := clip_of(audio, sample_rate)).path
     turns = read_rttm(Path(reference), rttm_field(Path(path).stem))
     enrolled = {name_key(rttm_field(name)): name for name in speakers}
     spans = [(start, end, enrolled.get(name_key(name))) for start, end, name in turns]
-    timeline = speakers.timeline(audio, false_accept=false_accept)
-    if (end := max(end for _, end, _ in spans)) > timeline.seconds + 1 and getattr(audio, "start", None) is None:
+    timeline = speakers.timeline(clip, false_accept=false_accept, channel=channel, track=track)
+    if (end := max(end for _, end, _ in spans)) > timeline.seconds + 1 and clip.start is None:
         cause = f"runs to {end:.1f} s, but {path} lasts {timeline.seconds:.1f} s; is it this recording's?"
         raise SourceError(cause, os.fspath(reference))
     return timeline_errors(spans, timeline.turns, collar)

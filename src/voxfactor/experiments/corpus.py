@@ -67,9 +67,9 @@ class Corpus:
         return Corpus(self.name, self.speakers[kept], [self.utterances[index] for index in kept])
 
 
-def place(clip: Clip) -> tuple[str, int | None, float, float]:
-    """Where a clip's audio lies: its file, channel, start and end."""
-    return os.path.realpath(clip.path), clip.channel, clip.start or 0.0, clip.end or math.inf
+def place(clip: Clip) -> tuple[str, tuple[int | None, int | None], float, float]:
+    """Where a clip's audio lies: its file, track and channel, start and end."""
+    return os.path.realpath(clip.path), (clip.track, clip.channel), clip.start or 0.0, clip.end or math.inf
 
 
 def clips_by_speaker(clips: Sequence[Clip]) -> list[list[Clip]]:
@@ -86,7 +86,7 @@ def split(clips: Sequence[Clip]) -> tuple[list[Clip], list[Clip]]:
 
 
 def require_disjoint(enrolment: Sequence[Clip], trials: Sequence[Clip]) -> None:
-    enrolled: dict[tuple[str, int | None], list[tuple[float, float]]] = {}
+    enrolled: dict[tuple[str, object], list[tuple[float, float]]] = {}
     for path, channel, start, end in map(place, enrolment):
         enrolled.setdefault((path, channel), []).append((start, end))
     for clip in trials:

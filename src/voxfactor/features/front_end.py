@@ -7,7 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.audio.decode import Audio, read_blocks
+from voxfactor.audio.clips import NO_SAMPLES, Clip, clip_blocks, clip_of
+from voxfactor.audio.clock import is_gap
+from voxfactor.audio.decode import LONGEST_HOURS, Audio
 from voxfactor.audio.resample import Resampler
 from voxfactor.errors import AudioError, SettingsError
 from voxfactor.features.speech import FRAMES_PER_SECOND, Frames, SpeechGate
@@ -15,6 +17,7 @@ from voxfactor.parallel import ordered_map, spans
 
 _WINDOW_SECONDS = 0.025
 _DELTA_REACH = 2
+_PUSHED_SAMPLES = 2**20
 
 
 @dataclass(frozen=True)
@@ -74,10 +77,18 @@ class FrontEnd(ABC):
         """A stream that takes mono samples at `sample_rate` in chunks of any size."""
         return FeatureStream(self, sample_rate)
 
-    def extract(self, audio: Audio, sample_rate: int | None = None, *, speech_only: bool = True) -> Array:
-        """The float32 features, (T, n_features), of a path, bytes, a file or an array at `sample_rate`."""
-        stream = self.stream(self.sample_rate)
-        frames = Frames.joined([*map(stream.push, read_blocks(audio, self.sample_rate, sample_rate)), stream.flush()])
+    def extract(self, audio: Audio | Clip, sample_rate: int | None = None, *, speech_only: bool = True) -> Array:
+        """The float32 features, (T, n_features), of a path, bytes, a file, a `Clip`, or samples at `sample_rate`."""
+        clip, stream, parts = clip_of(audio, sample_rate), self.stream(self.sample_rate), []
+        try:
+            for block in clip_blocks(clip, self.sample_rate, gaps=not speech_only):
+                if is_gap(block) and len(block) > LONGEST_HOURS * 3600 * self.sample_rate:
+                    raise AudioError(f"it has a gap of more than the limit of {LONGEST_HOURS} hours", clip.subject)
+                parts += [stream.push(block[span]) for span in spans(len(block), _PUSHED_SAMPLES)]
+        except AudioError as error:
+            if error.cause != NO_SAMPLES:  # those have no frames
+                raise
+        frames = Frames.joined([*parts, stream.flush()])
         return SpeechGate(self.speech_range_db).push(frames, last=True) if speech_only else frames.features
 
 
@@ -102,8 +113,8 @@ class FeatureStream:
         """The frames that these samples complete, and with `last` those still held back."""
         if samples.ndim != 1:
             raise AudioError(f"a stream takes mono samples on one axis, not {samples.shape}")
-        resampled = [self._resampler.push(samples), *([self._resampler.flush()] if last else [])]
-        static = Frames.joined(self._context + self._analysed(np.concatenate([self._samples, *resampled], dtype="f4")))
+        resampled = self._resampler.push(samples[:, None], last=last)[:, 0]
+        static = Frames.joined(self._context + self._analysed(np.concatenate([self._samples, resampled], dtype="f4")))
         start, reach = self._n_context_given, self._front_end.context_frames
         stop = len(static) if last else max(len(static) - reach, start)
         dropped = max(stop // reach - 1, 0) * reach if reach else stop

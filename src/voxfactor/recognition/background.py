@@ -143,7 +143,7 @@ class Background:
             raise ModelFileError(system_cause(error), os.fspath(path)) from error
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        with replacing(path) as file:
+        with replacing(path, private=False) as file:
             file.write(self.data)
 
 
