@@ -68,6 +68,12 @@ def test_lists_read_the_same_however_they_were_saved(tmp_path, text):
         (b"path,x,y\na.wav,1,2\na.wav,3,4\n", "'x' and 'y'"),
         (b"path,channel\na.wav,1\na.wav,0\n", "count channels from 1"),
         (b"path,channel\na.wav,agent\n", "the channel 'agent'"),
+        (b"path,agent_channel\na.wav,2\n", "'agent_channel'"),
+        (b"path,side\na.wav,A\n", "'side'"),
+        (b"path,ts,te\na.wav,1,2\n", "'ts' and 'te'"),
+        (b"path,s,e\na.wav,1,2\n", "'s' and 'e'"),
+        (b"path,talk_start\na.wav,1\n", "'talk_start'"),
+        (b'path,text\na.wav,"Well\nb.wav,"So\n', "row 2 opens a quote"),
         (b"path,path\na,b\n", "two 'path'"),
         ("path,speaker\nа.wav,Владимир Владимирович\nб.wav,Ольга Петрова\n".encode("cp1251"), "UTF-8"),  # noqa: RUF001
         (b"path;start_ms;end_ms\na.wav;1.234;5.000\n", "decimals or thousands"),
@@ -78,6 +84,34 @@ def test_an_ambiguous_list_is_not_guessed_at(tmp_path, content, cause):
     (tmp_path / "list.csv").write_bytes(content)
     (clip,) = find_clips(tmp_path / "list.csv")
     assert cause in clip.problem
+
+
+def test_a_stray_quote_between_tabs_is_text(tmp_path):
+    clips = find_clips(listed(tmp_path, 'path\ttext\tspeaker\na.wav\t"Well\tada\nb.wav\t"So" it is\t"bo\n', "list.tsv"))
+    assert [(each.columns["text"], each.speaker) for each in clips] == [('"Well', "ada"), ('"So" it is', '"bo')]
+
+
+def test_a_quoted_cell_may_hold_lines(tmp_path):
+    (clip,) = find_clips(listed(tmp_path, 'path,text\na.wav,"one\ntwo"\n'))
+    assert clip.columns == {"text": "one\ntwo"}
+
+
+def test_a_call_centres_own_measures_are_no_times_in_the_recording(tmp_path):
+    text = "path,date,time,hold_time,Talk Time,utc_offset,weekend,channels,Kanal\na.wav,2026-01-05,9:30,12,3:20,1,0,2,2"
+    (clip,) = find_clips(listed(tmp_path, text))
+    assert (clip.problem, clip.start, clip.end, clip.channel, len(clip.columns)) == (None, None, None, 2, 7)
+
+
+@pytest.mark.parametrize(("unit", "times"), [("ss.msec", "1.5,8"), ("msec", "1500,8000")])
+def test_elans_units_are_read(tmp_path, unit, times):
+    (clip,) = find_clips(listed(tmp_path, f"path,Begin Time - {unit},End Time - {unit}\na.wav,{times}"))
+    assert (clip.start, clip.end) == (1.5, 8)
+
+
+def test_repeated_speakers_add_up(command, database):
+    options = "--speakers", "john", "--speakers", "cori", "--format", "json"
+    (found,) = records(command("identify", database, clip_path("john"), *options).out)
+    assert [each["speaker"] for each in found["candidates"]] == ["john", "cori"]
 
 
 def test_folders_name_speakers_and_pass_over_the_rest(tmp_path):

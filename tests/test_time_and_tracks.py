@@ -18,9 +18,9 @@ from voxfactor.audio.resample import Converter
 JOHN, CORI = (speech(voice, 1, "enroll")[: 3 * 16000] for voice in ("john", "cori"))
 
 
-def write_tracks(path, *tracks, codec="aac", picture=False, interleaved=True):
+def write_tracks(path, *tracks, codec="aac", picture=False, interleaved=True, **options):
     """Each track is a dict of samples by their start, with any "language", "disposition" and "rate"."""
-    with av.open(str(path), "w", container_options={"max_interleave_delta": "1"}) as file:
+    with av.open(str(path), "w", container_options={"max_interleave_delta": "1"} | options) as file:
         streams = [file.add_stream(codec, track.get("rate", 48000), layout="mono") for track in tracks]
         packets, video = [], file.add_stream("mpeg4", 25, width=32, height=32) if picture else None
         for stream, track in zip(streams, tracks, strict=True):
@@ -95,6 +95,29 @@ def test_what_follows_damage_keeps_its_time(tmp_path, name, codec):
     assert start_of(CORI, decoded(bytes(data))) == pytest.approx(9, abs=0.08)
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "aac"), ("a.webm", "libopus"), ("a.flv", "aac")])
+def test_a_file_that_was_cut_short_gets_a_note(tmp_path, caplog, name, codec):
+    whole = write_tracks(tmp_path / name, {0: np.r_[JOHN, CORI]}, codec=codec).read_bytes()
+    decoded(whole)
+    assert not caplog.text
+    decoded(whole[: len(whole) // 2])
+    assert "damaged or missing" in caplog.text
+
+
+def test_a_picture_that_outlasts_the_sound_is_no_damage(tmp_path, caplog):
+    decoded(write_tracks(tmp_path / "a.asf", {0: JOHN[:4000]}, codec="mp2", picture=True))
+    assert not caplog.text
+
+
+def test_joined_files_that_would_be_misheard_are_refused(tmp_path):
+    waves = [write_audio(tmp_path / "a.wav", JOHN, rate).read_bytes() for rate in (16000, 8000)]
+    with pytest.raises(AudioError, match="different formats"):
+        decoded(b"".join(waves))
+    parts = [write_tracks(tmp_path / "a.ts", {0: JOHN}, mpegts_start_pid=pid).read_bytes() for pid in ("256", "400")]
+    with pytest.raises(AudioError, match="joins recordings"):
+        decoded(b"".join(parts))
+
+
 def test_a_jump_of_a_year_takes_no_memory(team, tmp_path):
     year = 365 * 86400
     path = write_tracks(tmp_path / "a.mkv", {0: JOHN, year: CORI})
@@ -132,7 +155,7 @@ def test_the_clock_ends_with_the_timestamps(times):
     assert clock == pytest.approx(times(3000) + 0.02, abs=0.08)
 
 
-@pytest.mark.parametrize(("name", "interleaved"), [("a.mkv", True), ("a.mkv", False), ("a.mp4", True)])
+@pytest.mark.parametrize(("name", "interleaved"), [("a.mkv", True), ("a.mkv", False), ("a.mp4", True), ("a.ts", True)])
 def test_every_side_of_a_call_is_heard_and_one_can_be_chosen(command, database, team, tmp_path, name, interleaved):
     sides = {0: np.r_[JOHN, np.zeros(16000 * 20)], "disposition": Disposition.default}, {4: CORI, "rate": 32000}
     path = write_tracks(tmp_path / name, *sides, interleaved=interleaved)

@@ -47,6 +47,7 @@ def test_a_transcript_keeps_its_text_and_times(command, database, meeting, tmp_p
         "\n\nWEBVTT - title\nKind: captions\n\nNOTE by hand\n\nintro\n01:01.500 --> 01:03.000 align:start\nHi\n",
         "1\n00:01:01.500 --> 00:01:03.000\nHi",
         '{"text": "Hi", "chunks": [{"timestamp": [61.5, 63.0], "text": "Hi"}]}',
+        '{"chunks": [{"timestamp": [61.5, 63.0], "text": "Hi"}, {"timestamp": [63.0, 0.0], "text": ""}]}',
         pytest.param("1\n00:01:01,500 --> 00:01:03,000\nHi" + "\n \n" * 10**6, id="a million blank lines"),
         pytest.param("WEBVTT" + "\n" * 10**6 + "01:01.500 --> 01:03.000\nHi", id="the same in WebVTT"),
     ],
@@ -195,3 +196,13 @@ def test_captions_from_youtube_keep_their_places(labelled):
         ("bo", ""),
     ]
     assert [line.endswith(settings) for line in to_vtt(cues).splitlines() if "-->" in line] == [True] * 3
+
+
+def test_segments_may_stand_one_to_a_line(labelled):
+    cues = labelled('{"start": 0, "end": 1, "text": "a"}\n{"start": 3, "end": 4, "text": "b"}\n')
+    assert [(cue.speaker, cue.text) for cue in cues] == [("ada", "a"), ("bo", "b")]
+
+
+def test_an_edited_label_is_replaced_and_an_entity_is_escaped_once(labelled):
+    cues = labelled("1\n00:00:00,000 --> 00:00:01,000\n<i>Bo: Tom &amp; Jerry &copy</i>\n")
+    assert to_vtt(cues).endswith("<v ada><i>Tom &amp; Jerry &amp;copy</i>\n")

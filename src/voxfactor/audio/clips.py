@@ -54,6 +54,8 @@ class Clip:
     def __post_init__(self) -> None:
         if isinstance(self.start, str) or isinstance(self.end, str):
             raise TypeError("a clip's start and end are numbers of seconds")
+        if isinstance(self.channel, str) or isinstance(self.track, str):
+            raise TypeError("a clip's channel and track are numbers, counted from 1")
 
     @property
     def path(self) -> str:

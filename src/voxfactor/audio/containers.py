@@ -24,6 +24,7 @@ RAW_ENCODINGS = {
     f".{suffix}": encoding
     for encoding, suffixes in {
         "s16le": "raw pcm sw s16 s16le sln16",
+        "s16be": "s16be",
         "mulaw": "ul ulaw mulaw pcmu",
         "alaw": "al alaw pcma",
         "u8": "ub u8",
@@ -104,6 +105,8 @@ def source_of(audio: File, name: str, sample_rate: int | None) -> Iterator[Sourc
     """`sample_rate` counts only where there is no header. A file that was open is left where it stood."""
     if isinstance(audio, io.TextIOBase):
         raise AudioError("the file is open as text; open it with 'rb'")
+    if getattr(audio, "closed", False):
+        raise AudioError("the file has been closed")
     suffix = Path(name).suffix.lower()
     perhaps_raw = suffix in RAW_ENCODINGS or (sample_rate is not None and suffix in PERHAPS_RAW)
     with ExitStack() as stack:
@@ -122,10 +125,11 @@ def source_of(audio: File, name: str, sample_rate: int | None) -> Iterator[Sourc
         size = file.seek(0, os.SEEK_END) - start
         stack.callback(file.seek, start)
         if not size:
-            raise AudioError("the file is empty")
+            raise AudioError("the file is at its end; rewind it with seek(0)" if start else "the file is empty")
         source = Source(file, start, size)
         if header[:4] + header[8:] == b"RIFFWAVE":
             stated = 8 + int.from_bytes(header[4:8], "little")
+            _check_joined(file, start, stated)
             # A recorder that was stopped short leaves a header that counts too little.
             options = _WAV_OPTIONS | {"ignore_length": str(int(stated + _MOST_TRAILING_BYTES < size))}
             source = Source(file, start, size, "wav", options, size + 1 < stated < _UNKNOWN_RIFF_SIZE)
@@ -139,6 +143,13 @@ def source_of(audio: File, name: str, sample_rate: int | None) -> Iterator[Sourc
             source = Source(file, start, size, RAW_ENCODINGS.get(suffix, "s16le"), raw_options(sample_rate))
         file.seek(start)
         yield source
+
+
+def _check_joined(file: IO[bytes], start: int, first_size: int) -> None:
+    """WAV files that were put end to end are all decoded in the first one's format."""
+    first, second = (_Cursor(file, start + offset).read(36) for offset in (0, first_size))
+    if second[:4] + second[8:12] == b"RIFFWAVE" and first[12:] != second[12:]:
+        raise AudioError("it holds WAV files of different formats, end to end; give them one by one")
 
 
 def _format_by_content(source: Source) -> str | None:

@@ -19,7 +19,7 @@ from voxfactor.audio.clock import gap, is_gap, on_the_clock, while_counted_right
 from voxfactor.audio.containers import PERHAPS_RAW, File, Source, source_of
 from voxfactor.audio.mixing import mixed
 from voxfactor.audio.resample import MOST_CHANNELS, check_channels, converted, interleaved
-from voxfactor.audio.tracks import heard_tracks
+from voxfactor.audio.tracks import check_simultaneous, heard_tracks
 from voxfactor.errors import AudioError, system_cause
 
 Audio: TypeAlias = File | Array
@@ -31,6 +31,9 @@ _BLOCK_SAMPLES = 2**17
 _FEWEST_BYTES_A_SECOND = 10  # a header that claims more time than this allows is wrong, even of silence
 _UNTIMED = frozenset({"wav", "mp3", "aac", "loas", "ac3", "eac3", "amr"})
 _GUESSED_LENGTHS = _UNTIMED | {"mpeg", "mpegts"}
+_SHARED_LENGTHS = frozenset({"matroska,webm", "flv", "asf", "avi"})  # a track's may be the picture's
+_ADVICE = dict.fromkeys(PERHAPS_RAW, "; headerless samples need their rate")
+_ADVICE |= dict.fromkeys((".mp4", ".m4a", ".mov"), "; if it was cut short, it has lost the index that it needs")
 
 
 def is_audio(item: object) -> bool:
@@ -101,6 +104,8 @@ def _file_blocks(
         with source_of(audio, name, sample_rate) as source, ExitStack() as stack:
             first = stack.enter_context(source.open())
             numbers, tracks = heard_tracks(first.streams.audio, track, name), []
+            if numbers[1:] and first.format.name == "mpegts":
+                check_simultaneous(first, numbers)
             for number in numbers:
                 # A file may store its tracks one after the other, so each gets a reader of its own.
                 format_name = first.format.name.partition(",")[0]
@@ -115,7 +120,7 @@ def _file_blocks(
                     "%s: part of the file is damaged or missing, and was left out", name
                 )
     except av.FFmpegError as error:
-        advice = "; headerless samples need their rate" if Path(name).suffix.lower() in PERHAPS_RAW else ""
+        advice = _ADVICE.get(Path(name).suffix.lower(), "")
         raise AudioError(f"not an audio file, or in a format that cannot be decoded{advice}") from error
     except OSError as error:
         raise AudioError(system_cause(error)) from error
@@ -133,7 +138,7 @@ def _track_blocks(
 ) -> Iterator[Array]:
     stream = container.streams.audio[number - 1]
     origin = None if container.start_time is None else container.start_time / av.time_base
-    stated = float(stream.duration * stream.time_base) if stream.duration and stream.time_base else 0
+    stated = _stated_seconds(container, stream)
     _check_length(min(stated, (source.size or 0) / _FEWEST_BYTES_A_SECOND))
     position, decoded = 0, decoded_frames(stream, damage)
     if container.format.name in _UNTIMED:
@@ -151,6 +156,12 @@ def _track_blocks(
             yield block
     if container.format.name not in _GUESSED_LENGTHS and position / target_rate < stated - max(origin or 0, 0) - 0.25:
         damage.append(EOFError())
+
+
+def _stated_seconds(container: InputContainer, stream: av.AudioStream) -> float:
+    if container.format.name in _SHARED_LENGTHS:
+        return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
+    return float(stream.duration * stream.time_base) if stream.duration and stream.time_base else 0
 
 
 def _setup(item: av.AudioFrame | float) -> tuple[int, str, av.AudioLayout] | float:

@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 import av
+from av.container import InputContainer
 from av.stream import Disposition
 
 from voxfactor.errors import AudioError
 
+_MOST_SKEW_SECONDS = 2.0  # between the tracks of a broadcast, which are stored in the order of time
 _SIDE_TRACKS = {
     Disposition.comment: "commentary",
     Disposition.dub: "a dub",
@@ -39,6 +42,21 @@ def heard_tracks(streams: Sequence[av.AudioStream], chosen: int | None, name: st
             "%s: left out audio track %s; --track chooses another", name, " and ".join(left_out)
         )
     return heard
+
+
+def check_simultaneous(container: InputContainer, numbers: Sequence[int]) -> None:
+    """In joined broadcasts, a track that follows another can have the same timestamps."""
+    latest: dict[int, float] = {}
+    with suppress(av.FFmpegError):
+        for packet in container.demux([container.streams.audio[number - 1] for number in numbers]):
+            if packet.pts is None or packet.time_base is None:
+                continue
+            time = float(packet.pts * packet.time_base)
+            if packet.stream_index not in latest and time < max(latest.values(), default=time) - _MOST_SKEW_SECONDS:
+                raise AudioError("it joins recordings with different audio tracks; choose one with --track")
+            latest[packet.stream_index] = time
+            if len(latest) == len(numbers):
+                return
 
 
 def _objection(stream: av.AudioStream) -> str | None:

@@ -43,7 +43,7 @@ FormatOption = Annotated[Format, typer.Option("--format", help="JSON is one obje
 FalseAccept = Annotated[
     float, typer.Option("--false-accept", metavar="RATE", help="The share of strangers' clips that may get a name.")
 ]
-Present = Annotated[str | None, typer.Option("--speakers", metavar="A,B", help="Name only these people.")]
+Present = Annotated[list[str] | None, typer.Option("--speakers", metavar="A,B", help="Name only these people.")]
 Channel = Annotated[
     list[int] | None,
     typer.Option(metavar="N", min=1, help="Hear this channel alone, such as one side of a call: 1, 2, ... Repeatable."),
@@ -55,9 +55,8 @@ Rate = Annotated[
 SummaryFormatOption = Annotated[SummaryFormat, typer.Option("--format", case_sensitive=False)]
 
 
-def names_in(text: str | None) -> list[str] | None:
-    return (
-        None
-        if text is None
-        else [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name.strip()]
-    )
+def names_in(options: list[str] | None) -> list[str] | None:
+    if options is None:
+        return None
+    rows = csv.reader("\n".join(options).splitlines(), skipinitialspace=True)
+    return [name for row in rows for name in row if name.strip()]

@@ -24,16 +24,21 @@ _ROLES = {
     }.items()
     for word in words.split()
 }
-_UNITS = dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0)
+_UNITS = dict.fromkeys(["s", "ss", "sec", "secs", "second", "seconds"], 1.0)
 _UNITS |= dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 0.001)
 _FILLERS = {"time", "timestamp", "ts", "t", "at", "in", "seg", "segment", "clip", "utt", "utterance", "turn", "speech"}
-_FILLERS |= {"h", "hh", "m", "mm", "ss"}
+_FILLERS |= {"h", "hh", "m", "mm"}
 _OTHER_TIME_WORDS = re.compile(
     r"start|begin|onset|offset|finish|stop$|end$|^(time|timestamp|timecode|tc|position|pos|range|span|interval"
     r"|in|out|st|et|t\d|anfang|ende|von|bis|d[eé]but|fin|in[ií]cio|fim|inizio|fine)$"
 )
-_SIDES = {"channel": ("channel", "chan", "ch"), "track": ("track",)}
-_NUMBERING = {"audio", "id", "no", "nr", "num", "number", "index", "idx"}
+_ABBREVIATED_PAIRS = {("s", "e"), ("b", "e"), ("ts", "te"), ("tb", "te"), ("st", "en"), ("st", "ed")}
+# A call centre's own measures, and words that only end as "end" does.
+_NOT_PLACES = {"hold", "talk", "wait", "ring", "wrap", "queue", "handle", "handling", "response", "processing"}
+_NOT_PLACES |= {"utc", "tz", "zone", "timezone", "weekend", "backend", "frontend", "friend", "spend", "trend"}
+_SIDES = {"channel": ("channel", "chan", "ch", "kanal", "kanaal", "canal", "canale"), "track": ("track",)}
+_NUMBERING = {"audio", "id", "no", "nr", "num", "number", "index", "idx", "tag", "label"}
+_PERHAPS_CHANNEL = {*_SIDES["channel"], "side", "leg"}
 _CHANNEL_NAMES = {"a": 1, "b": 2, "l": 1, "r": 2, "left": 1, "right": 2}
 _OR_RENAME = "rename the column if it means something else"
 
@@ -92,6 +97,13 @@ def columns_of(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Columns:
                     raise ValueError(f"the column '{header[index]}' has a 0; count {side}s from 1, or {_OR_RENAME}")
                 roles[side] = index
 
+    for index, own in enumerate(words) if "channel" not in roles else ():
+        sides = {value.casefold() for value in values[index]}
+        if _PERHAPS_CHANNEL & {*own} and "count" not in own and sides and sides <= {"0", "1", "2", *_CHANNEL_NAMES}:
+            raise ValueError(
+                f"cannot tell whether '{header[index]}' picks a channel; name it 'channel', or {_OR_RENAME}"
+            )
+
     times, unit = _time_columns(header, words, values, set(roles.values()))
     roles |= times
     if not times:
@@ -121,7 +133,13 @@ def _time_columns(
     for index, own in enumerate(words):
         if index in taken or index in plain.values() or all(map(_NO_PLACE.fullmatch, values[index])):
             continue
+        before = words[index - 1] if index else []
+        is_time_of_day = "date" in before and own[-1:] == ["time"] and ":" in values[index][0]
         telling = [word for word in own if word not in _FILLERS and word not in _UNITS]
+        if is_time_of_day or (_NOT_PLACES & {*own} and not {*telling} & _ROLES.keys() - {"offset"}):
+            continue
+        if (*before, *own) in _ABBREVIATED_PAIRS:
+            unclear += [index - 1, index]
         units[index] = next((_UNITS[word] for word in own if word in _UNITS), 1.0)
         if len(telling) == 1 and telling[0] in _ROLES and not ("m" in own and ":" not in values[index][0]):
             found.setdefault(_ROLES[telling[0]], []).append(index)
@@ -138,7 +156,7 @@ def _time_columns(
     scales = {units.get(index, 1.0) for index in chosen}
     if len(found) == len(chosen) == 2 and len(scales) == 1:
         return {role: index for role, (index,) in found.items()}, scales.pop()
-    if doubtful := [index for index in sorted(chosen + unclear) if index not in plain.values()]:
+    if doubtful := [index for index in sorted({*chosen, *unclear}) if index not in plain.values()]:
         named = " and ".join(f"'{header[index]}'" for index in doubtful)
         raise ValueError(
             f"cannot tell which part of the audio is meant by {named}; give columns 'start' and 'end' in seconds,"

@@ -3,8 +3,10 @@
 import csv
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from voxfactor.audio.clips import Clip
 from voxfactor.corpus.columns import Columns, columns_of, seconds_in, side_in
@@ -32,7 +34,7 @@ def read_list(path: Path) -> list[Clip]:
         column = _names(header).index("path")
         rows = {
             number: cells + [""] * (len(header) - len(cells))
-            for number, cells in enumerate(islice(_rows(text, separator), header_row, None), header_row + 1)
+            for number, cells in enumerate(_all_rows(text, separator)[header_row:], header_row + 1)
             if any(cells) and _names(cells[column : column + 1]) != ["path"]  # joined lists repeat the header
         }
         if not rows:
@@ -45,9 +47,27 @@ def read_list(path: Path) -> list[Clip]:
     ]
 
 
-def _rows(text: str, separator: str) -> Iterator[list[str]]:
-    for cells in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True):
+def _rows(text: str, separator: str, **dialect: Any) -> Iterator[list[str]]:
+    for cells in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, **dialect):
         yield [cell.lstrip("\ufeff").strip() for cell in cells]
+
+
+def _all_rows(text: str, separator: str) -> list[list[str]]:
+    """A stray quote would swallow the rows after it, so where quoting is not strict, a row is one line."""
+    with suppress(csv.Error):
+        return list(_rows(text, separator, strict=True))
+    return [_line_cells(line, number, separator) for number, line in enumerate(text.split("\n"), 1)]
+
+
+def _line_cells(line: str, number: int, separator: str) -> list[str]:
+    with suppress(csv.Error):
+        return next(_rows(line, separator, strict=True), [])
+    if separator == "\t":  # many programs that write tabs quote nothing
+        return next(_rows(line, separator, quoting=csv.QUOTE_NONE))
+    cells, *following = _rows(f"{line}\n\n", separator)
+    if not following:
+        raise ValueError(f"row {number} opens a quote and does not close it")
+    return cells
 
 
 def _names(cells: list[str]) -> list[str]:

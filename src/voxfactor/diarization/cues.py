@@ -19,6 +19,7 @@ VTT_TAG = re.compile("<[^<>]*>")
 # A cue is mixed if a second voice has this much of it. Less is the usual looseness of a cue's times.
 _MIXED_SECONDS = 0.5
 _LEADING_OVERRIDES = re.compile(r"(?:\{\\[^{}]*\})*")
+_LEADING_TAGS = re.compile("(?:<[^<>]*>)+")
 _VOICE_TAG = re.compile(r"</?v(?:[ .\t][^<>]*)?>")
 
 
@@ -51,13 +52,18 @@ class Cue:
     def plain_text(self) -> str:
         if self.markup == "vtt":
             return html.unescape(VTT_TAG.sub("", self.text))
-        return SRT_STYLING.sub("", self.text) if self.markup == "srt" else self.text
+        return unescaped(SRT_STYLING.sub("", self.text)) if self.markup == "srt" else self.text
 
     @property
     def parted(self) -> tuple[str, str]:
         """The overrides that must stay at the start of an SRT cue, such as its place on the screen, and the rest."""
         found = _LEADING_OVERRIDES.match(self.text) if self.markup == "srt" else None
         return (found[0], self.text[found.end() :]) if found else ("", self.text)
+
+
+def unescaped(words: str) -> str:
+    """SRT has no escapes, but converters leave HTML's in it, and players show the characters."""
+    return re.sub(r"&#?\w+;", lambda found: html.unescape(found[0]), words)
 
 
 def srt_name(name: str) -> str:
@@ -114,12 +120,15 @@ def _pieces(cue: Cue, speakers: list[str | None]) -> Iterator[tuple[Cue, str | N
 
 def _unlabelled(cues: Sequence[Cue], names: set[str]) -> list[Cue]:
     """Only a name that we could have written is taken off. "Note: " or "Judge: " is the user's own text."""
+    folded = {name.casefold() for name in names}
 
     def is_label(text: str) -> bool:
-        return text in names or is_unknown_label(text)
+        return text.casefold() in folded or is_unknown_label(text)
 
     def without_label(cue: Cue) -> Cue:
         overrides, text = cue.parted
+        if tags := _LEADING_TAGS.match(text):  # an editor may have put the whole cue in italics
+            overrides, text = overrides + tags[0], text[tags.end() :]
         while end := next((each.end() for each in re.finditer(": ", text) if is_label(text[: each.start()])), 0):
             text = text[end:]
         return replace(cue, text=overrides + text)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import srt
 
-from voxfactor.diarization.cues import SRT_STYLING, VTT_TAG, Cue, srt_name
+from voxfactor.diarization.cues import SRT_STYLING, VTT_TAG, Cue, srt_name, unescaped
 from voxfactor.diarization.turns import Timeline
 from voxfactor.text import without_controls
 
@@ -83,7 +83,8 @@ def to_vtt(cues: Sequence[Cue]) -> str:
         if cue.markup == "srt":
             place = re.search(r"\{[^{}]*\\an([1-9])", text)
             row, column = divmod(int(place[1]) - 1, 3) if place else (0, 1)
-            text, position = _restyled(text, SRT_STYLING, escape), f"{_ROWS[row]} {_COLUMNS[column]}".strip()
+            text = _restyled(text, SRT_STYLING, lambda words: escape(unescaped(words)))
+            position = f"{_ROWS[row]} {_COLUMNS[column]}".strip()
         elif cue.markup == "plain":
             text = escape(_lines(text.strip()))
         times = (srt.timedelta_to_srt_timestamp(timedelta(seconds=round(time, 3))) for time in (cue.start, cue.end))

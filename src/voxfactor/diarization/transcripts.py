@@ -16,6 +16,7 @@ from voxfactor.errors import SourceError
 
 _LONGEST_SECONDS = 1e7
 _TIMING_LINE = re.compile(r"^[ \t]*+(?=[\d.,]*:)[\d:.,]++[ \t]*+-+[ \t]*>", re.MULTILINE)
+_BETWEEN_LINES = re.compile(r"\}[ \t]*+\n\s*+\{")
 _WHISPER_CPP = re.compile(rb'"transcription"\s*:\s*\[')
 
 
@@ -28,7 +29,9 @@ def read_transcript(path: str | os.PathLike[str]) -> list[Cue]:
         raise SourceError("the transcript is empty", os.fspath(path))
     try:
         if text.startswith(("{", "[")) and not _TIMING_LINE.search(text):
-            cues = list(cues_of(json.loads(text, strict=False)))
+            # faster-whisper's segments are often saved one to a line.
+            whole = "[" + _BETWEEN_LINES.sub("},{", text) + "]" if _BETWEEN_LINES.search(text) else text
+            cues = list(cues_of(json.loads(whole, strict=False)))
         else:
             cues = list(_vtt(text) if text.startswith("WEBVTT") else _srt(text))
             if len(cues) != (n_timings := len(_TIMING_LINE.findall(text))):

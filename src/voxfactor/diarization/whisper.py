@@ -19,6 +19,7 @@ def cues_of(stored: Any) -> Iterator[Cue]:
     kinds = ("transcription", "segments", "chunks", "words")
     kind = next((each for each in kinds if stored.get(each) is not None), "") if isinstance(stored, dict) else None
     segments = stored if kind is None else stored[kind]
+    segments = [each for each in segments if kind != "chunks" or each["text"].strip()]  # these can run backwards
     timed = [_timed(each) for each in segments]
     # OpenAI's service lists all the words apart from the segments.
     loose = [_timed(each) for each in stored.get("words") or []] if kind == "segments" else []
