@@ -3,7 +3,7 @@ PYTHON ?= python3
 SHARED = $(or $(VOXFACTOR_SHARED),../shared)
 BENCH = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python
 
-.PHONY: demo test test-lowest lint oracles bench bench-accuracy bench-paper background lock
+.PHONY: demo test test-lowest lint oracles bench bench-accuracy bench-paper background network lock
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/voxfactor demo
@@ -39,6 +39,14 @@ bench-paper: .venv/ready
 background: .venv/ready
 	.venv/bin/voxfactor background train $(SHARED)/speech/background/all.csv \
 		--embedding $(SHARED)/models/campplus.onnx --out src/voxfactor/models/background.npz
+
+# Retrains the bundled network, and resumes if it was stopped. The two settings keep glibc from giving back and
+# clearing the same memory at every step.
+network: oracles
+	MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=4000000000 .venv/bin/python -m voxfactor.training.distillation \
+		$(foreach set,background background-wild background-words,$(SHARED)/speech/$(set)/all.csv) \
+		--noise $(SHARED)/acoustics/noise --teacher $(SHARED)/models/campplus.onnx \
+		--work build/network --out src/voxfactor/models/network.onnx
 
 lock: .venv/ready
 	.venv/bin/pip install --quiet uv

@@ -16,6 +16,14 @@ _MOST_DIMENSIONS = 4096
 _OLDEST_RUNTIME = (1, 29)
 
 
+def network_input(fbank: Array, kept: slice = slice(None)) -> Array:
+    """(T, 80), floored and less each band's mean. Bands that are not `kept` are flat, as if they held nothing."""
+    heard = np.maximum(fbank[:, kept], fbank[:, kept].max() - _FLOOR_NATS)
+    features = np.zeros(fbank.shape, np.float32)
+    features[:, kept] = heard - heard.mean(0)
+    return features
+
+
 class Network:
     """Threads may share one. Each call uses one core."""
 
@@ -52,11 +60,8 @@ class Network:
         return network_of, (self.file,)
 
     def embed(self, fbank: Array, kept: slice = slice(None)) -> Array:
-        """(T, 80) -> a vector of unit length. Bands that are not `kept` are flat, as if they held nothing."""
-        heard = np.maximum(fbank[:, kept], fbank[:, kept].max() - _FLOOR_NATS)
-        features = np.zeros(fbank.shape, np.float32)
-        features[:, kept] = heard - heard.mean(0)
-        features = np.tile(features, (-(-_FEWEST_FRAMES // len(features)), 1))
+        """(T, 80) -> a vector of unit length."""
+        features = np.tile(network_input(fbank, kept), (-(-_FEWEST_FRAMES // len(fbank)), 1))
         try:
             vector: Array = self._session.run(None, {self._input: features[None]})[-1][0].astype(np.float32)
         except Exception as error:

@@ -47,7 +47,7 @@ def augmented(samples: Array, random: np.random.Generator, augmentation: Augment
     spectrum *= _response(hertz, augmentation.equaliser_db * random.uniform(0.3, 1.5), random)
     changed = np.fft.irfft(spectrum, size, norm="ortho")[: len(samples)]
     changed *= 0.5 / max(float(np.abs(changed).max()), 1e-9)
-    return _through_codec(changed, *_CODECS[random.integers(len(_CODECS))]) if coded else changed
+    return through_codec(changed, *_CODECS[random.integers(len(_CODECS))]) if coded else changed
 
 
 def equalised(samples: Array) -> Array:
@@ -83,7 +83,7 @@ def _room(random: np.random.Generator) -> Array:
     return response
 
 
-def _through_codec(samples: Array, codec: str, container_format: str, rate: int, bit_rate: int) -> Array:
+def through_codec(samples: Array, codec: str, container_format: str, rate: int, bit_rate: int) -> Array:
     file = io.BytesIO()
     with av.open(file, "w", format=container_format) as container:
         stream = container.add_stream(
