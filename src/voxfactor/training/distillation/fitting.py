@@ -17,6 +17,7 @@ from voxfactor.training.distillation.examples import Examples
 from voxfactor.training.distillation.student import N_DIMENSIONS, N_POOLED, Student
 
 _WARM_UP_STEPS = 100
+_DECAYING_SHARE = 0.6
 _CHECKPOINT_STEPS = 1000
 _SHARPNESS = 24.0  # of the softmax over cosines
 
@@ -25,9 +26,9 @@ _SHARPNESS = 24.0  # of the softmax over cosines
 class Recipe:
     """A step hears `batch_frames`. The two weights are those of the softmax and of the hints, beside the cosine's 1."""
 
-    n_steps: int = 64_000
+    n_steps: int = 36_000
     batch_frames: int = 12_000
-    learning_rate: float = 4e-3
+    learning_rate: float = 3e-3
     weight_decay: float = 0.06
     softmax_weight: float = 0.2
     hint_weight: float = 12.0
@@ -58,7 +59,7 @@ class _Lesson(nn.Module):
 
 
 def fitted(examples: Examples, recipe: Recipe, checkpoint: Path) -> Student:
-    """Muon trains the hidden layers and AdamW the rest, at a rate that falls straight to 0. Each step is seeded."""
+    """Muon trains the hidden layers and AdamW the rest, at a rate that holds and then falls to 0. Each step is seeded."""
     torch.manual_seed(recipe.seed)
     lesson = _Lesson(examples)
     matrices = [each for name, each in lesson.named_parameters() if name.endswith("matrix")]
@@ -83,7 +84,7 @@ def fitted(examples: Examples, recipe: Recipe, checkpoint: Path) -> Student:
         torch.default_generator.manual_seed(int(random.integers(2**62)))
         losses = lesson(random_crops(examples, recipe.batch_frames, random))
         (weights @ losses).backward()
-        rate = recipe.learning_rate * min((step + 1) / _WARM_UP_STEPS, 1 - step / recipe.n_steps)
+        rate = recipe.learning_rate * min((step + 1) / _WARM_UP_STEPS, 1, (1 - step / recipe.n_steps) / _DECAYING_SHARE)
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = rate
             optimiser.step()
