@@ -5,11 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from signals import VOICES, speech
-from voxfactor import SettingsError
+from voxfactor import SettingsError, find_clips
 from voxfactor.arrays import unit_length
 from voxfactor.backends.model_files import ModelFile
 from voxfactor.backends.network import Network, network_input
 from voxfactor.features.bands import Filterbanks
+from voxfactor.recognition.background import BUNDLED
 from voxfactor.training.distillation import crops, noises
 from voxfactor.training.distillation.examples import Examples, make_examples
 from voxfactor.training.distillation.teacher import Teacher
@@ -114,3 +115,14 @@ def test_training_resumes_where_it_stopped(examples, fitting, monkeypatch, tmp_p
         assert_array_equal(resumed[name], values)
     with pytest.raises(SettingsError, match="other settings"):
         fitting.fitted(examples, fitting.Recipe(7, 900), tmp_path / "parts.pt")
+
+
+def test_the_bundled_network_knows_new_speakers_in_another_recording(shared):
+    network, folder = Network(ModelFile.named(BUNDLED.with_name("network.onnx"))), shared / "speech" / "librispeech"
+
+    def embedded(clips):
+        return np.array([network.embed(Filterbanks(taper=network.taper).extract(clip)["fbank"]) for clip in clips])
+
+    enrolled, trials = find_clips(folder / "enroll-6s.csv"), find_clips(folder / "cross-3s.csv")[::8]
+    nearest = (embedded(trials) @ embedded(enrolled).T).argmax(1)
+    assert np.mean([enrolled[index].speaker == clip.speaker for index, clip in zip(nearest, trials, strict=True)]) > 0.8
