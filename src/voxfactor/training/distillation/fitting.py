@@ -59,7 +59,7 @@ class _Lesson(nn.Module):
 
 
 def fitted(examples: Examples, recipe: Recipe, checkpoint: Path) -> Student:
-    """Muon trains the hidden layers and AdamW the rest, at a rate that holds and then falls to 0. Each step is seeded."""
+    """Muon trains the hidden layers and AdamW the rest, at a rate that holds and then falls to 0."""
     torch.manual_seed(recipe.seed)
     lesson = _Lesson(examples)
     matrices = [each for name, each in lesson.named_parameters() if name.endswith("matrix")]
@@ -80,7 +80,7 @@ def fitted(examples: Examples, recipe: Recipe, checkpoint: Path) -> Student:
 
     weights, history, started = torch.tensor([1, recipe.softmax_weight, recipe.hint_weight]), [], time.monotonic()
     for step in range(n_done, recipe.n_steps):
-        random = np.random.default_rng([recipe.seed, 2, step])
+        random = np.random.default_rng([recipe.seed, 2, step])  # a seed for each step, so that resuming changes nothing
         torch.default_generator.manual_seed(int(random.integers(2**62)))
         losses = lesson(random_crops(examples, recipe.batch_frames, random))
         (weights @ losses).backward()
