@@ -65,9 +65,13 @@ class Stack:
 
     def component_scores(self, phi: Array, scratch: Array | None = None) -> Array:
         """phi, (terms, T) -> log(c_m N(x_t)), (n, M, T), which is written into the flat `scratch` if there is one."""
-        xp, theta, n_frames = namespace_of(phi), self.theta.reshape(-1, len(phi)), phi.shape[1]
-        out = None if scratch is None else scratch[: len(theta) * n_frames].reshape(-1, n_frames)
-        scores: Array = xp.matmul(theta, phi, out=out).reshape(len(self.theta), -1)
+        xp, (n_mixtures, n_components, n_terms), n_frames = namespace_of(phi), self.theta.shape, phi.shape[1]
+        # BLAS rounds a row by its place in the matrix. Beside the corrections, a product for each mixture costs
+        # little, and it keeps a speaker's score the same whoever else is scored.
+        theta = self.theta if self.corrections else self.theta.reshape(-1, n_terms)
+        size = n_mixtures * n_components * n_frames
+        out = None if scratch is None else scratch[:size].reshape(*theta.shape[:-1], n_frames)
+        scores: Array = xp.matmul(theta, phi, out=out).reshape(n_mixtures, -1)
         for row, correction in zip(scores, self.corrections, strict=False):
             linear = phi[: correction.shape[-1]]
             products = (correction.reshape(-1, len(linear)) @ linear).reshape(len(correction), -1)
