@@ -5,10 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from speech import RATE, pink_noise
+from speech import RATE, pink_noise, samples_of
 from timing import SPEECH
 from voxfactor import find_clips
-from voxfactor.audio.decode import read_blocks
 
 TURNS_A_PERSON = 4
 
@@ -33,7 +32,7 @@ def _speech(kind: str, speaker: str) -> np.ndarray:
     """A speaker's utterances at one loudness, without the silence at their ends."""
     parts = []
     for path in _files(kind)[speaker]:
-        samples = np.concatenate(list(read_blocks(path, RATE)))
+        samples = samples_of(path)
         powers = samples[: len(samples) // 800 * 800].reshape(-1, 800).var(1)
         loud = np.flatnonzero(powers > powers.max() / 1000)
         samples = samples[max(loud[0] - 1, 0) * 800 : (loud[-1] + 2) * 800]

@@ -13,11 +13,10 @@ from scipy.signal import fftconvolve
 
 import peers
 from accuracy import LIBRI, both_errors
-from speech import RATE, by_speaker, by_telephone, changed, decoded
-from teams import ENGINES, enrolled, only
+from speech import RATE, by_speaker, by_telephone, changed, decoded, samples_of
+from teams import ENGINES, enrolled, names_given, only
 from timing import SHARED, SPEECH, Report, best_seconds
 from voxfactor import Clip, Speakers
-from voxfactor.audio.decode import read_blocks
 from voxfactor.backends.model_files import ModelFile
 from voxfactor.backends.network import Network
 from voxfactor.features.bands import Filterbanks
@@ -44,10 +43,6 @@ our_network.__name__ += NETWORK.digest[:8]  # embeddings are cached under this n
 BY_COSINE = {"Resemblyzer": peers.resemblyzer, "sherpa-onnx": peers.sherpa, "our network alone": our_network}
 
 
-def samples_of(audio) -> np.ndarray:
-    return np.concatenate(list(read_blocks(audio, RATE)))
-
-
 def with_real_noise(samples: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """One of the noises that were held back from training, 10 dB below the clip."""
     kinds = sorted((SHARED / "acoustics" / "noise").glob("*/"))
@@ -69,10 +64,6 @@ CONDITIONS = {
     "measured rooms": in_a_measured_room,
     "by telephone": lambda samples, _: samples_of(by_telephone(samples)),
 }
-
-
-def names_given(team: Speakers, clips, **options) -> np.ndarray:
-    return np.array([getattr(match, "speaker", None) or "" for match in team.identify_clips(clips, **options)])
 
 
 def errors(enrolment: str, trials: str, signals: list[np.ndarray]) -> dict[str, tuple[float, float]]:

@@ -7,11 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from accuracy import LIBRI, PEERS
-from speech import RATE, by_speaker, by_telephone, changed, decoded, encoded, wav, with_noise, with_reverberation
-from teams import enrolled
+from speech import (
+    RATE,
+    by_speaker,
+    by_telephone,
+    changed,
+    decoded,
+    encoded,
+    samples_of,
+    wav,
+    with_noise,
+    with_reverberation,
+)
+from teams import enrolled, names_given
 from timing import Report
 from voxfactor import Clip, Speakers
-from voxfactor.audio.decode import read_blocks
 from voxfactor.parallel import ordered_map
 
 TRIALS = "librispeech/same-3s"
@@ -27,12 +37,12 @@ COPIES = {
 
 
 def error(team: Speakers, audio) -> float:
-    found = team.identify_clips([Clip(each, sample_rate=RATE) for each in audio], closed_set=True)
-    return 100 * np.mean(np.array([getattr(match, "speaker", "") for match in found]) != decoded(TRIALS)[0])
+    given = names_given(team, [Clip(each, sample_rate=RATE) for each in audio], closed_set=True)
+    return 100 * np.mean(given != decoded(TRIALS)[0])
 
 
 def upsampled(file: bytes) -> bytes:
-    return wav(np.concatenate(list(read_blocks(file, RATE))))
+    return wav(samples_of(file))
 
 
 def run(report: Report) -> None:

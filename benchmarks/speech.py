@@ -9,6 +9,7 @@ import numpy as np
 from timing import SPEECH
 from voxfactor import find_clips
 from voxfactor.audio.clips import Batch, map_batches
+from voxfactor.audio.decode import read_blocks
 
 RATE = 16000
 
@@ -26,6 +27,10 @@ def by_speaker(name: str) -> dict[str, list[np.ndarray]]:
     return {
         who: [signals[index] for index in np.flatnonzero(speakers == who)] for who in sorted(set(speakers.tolist()))
     }
+
+
+def samples_of(audio) -> np.ndarray:
+    return np.concatenate(list(read_blocks(audio, RATE)))
 
 
 def pink_noise(length: int, random: np.random.Generator) -> np.ndarray:

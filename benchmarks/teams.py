@@ -4,6 +4,8 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from timing import BUILD, CAMPPLUS, SPEECH
 from voxfactor import Speakers
 from voxfactor.recognition.background import bundled_background
@@ -26,6 +28,10 @@ def enrolled(name: str, embedding: Path | None = None, method: str = "auto") -> 
                 assert not result.errors, result.errors
         path.with_suffix(".part").rename(path)
     return path
+
+
+def names_given(team: Speakers, clips, **options) -> np.ndarray:
+    return np.array([getattr(match, "speaker", None) or "" for match in team.identify_clips(clips, **options)])
 
 
 def only(path: Path, names: Iterable[str], scratch: str) -> Speakers:

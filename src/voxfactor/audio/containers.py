@@ -129,7 +129,8 @@ def source_of(audio: File, name: str, sample_rate: int | None) -> Iterator[Sourc
         source = Source(file, start, size)
         if header[:4] + header[8:] == b"RIFFWAVE":
             stated = 8 + int.from_bytes(header[4:8], "little")
-            _check_joined(file, start, stated)
+            if stated < size:
+                _check_joined(file, start, stated)
             # A recorder that was stopped short leaves a header that counts too little.
             options = _WAV_OPTIONS | {"ignore_length": str(int(stated + _MOST_TRAILING_BYTES < size))}
             source = Source(file, start, size, "wav", options, size + 1 < stated < _UNKNOWN_RIFF_SIZE)

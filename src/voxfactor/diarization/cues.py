@@ -19,7 +19,7 @@ VTT_TAG = re.compile("<[^<>]*>")
 # A cue is mixed if a second voice has this much of it. Less is the usual looseness of a cue's times.
 _MIXED_SECONDS = 0.5
 _LEADING_OVERRIDES = re.compile(r"(?:\{\\[^{}]*\})*")
-_LEADING_TAGS = re.compile("(?:<[^<>]*>)+")
+_LEADING_TAGS = re.compile(f"(?:{VTT_TAG.pattern})+")
 _VOICE_TAG = re.compile(r"</?v(?:[ .\t][^<>]*)?>")
 
 
