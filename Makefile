@@ -1,9 +1,12 @@
 # Each target makes the environment that it needs. Python 3.11 or later is the only other requirement.
 PYTHON ?= python3
 SHARED = $(or $(VOXFACTOR_SHARED),../shared)
+SPEECH = $(foreach set,background background-wild background-words,$(SHARED)/speech/$(set)/all.csv)
+# The two settings keep glibc from giving back and clearing the same memory at every step.
+TRAIN = MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=4000000000 .venv/bin/python -m
 BENCH = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python
 
-.PHONY: demo test test-lowest lint oracles bench bench-accuracy bench-paper background network lock
+.PHONY: demo test test-lowest lint oracles bench bench-accuracy bench-paper background network detector lock
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/voxfactor demo
@@ -35,18 +38,24 @@ bench-paper: .venv/ready
 	.venv/bin/python benchmarks/mfa_paper.py
 	.venv/bin/python benchmarks/eigenvoice_paper.py
 
-# Retrains the model that ships in the package.
+# Retrains the background model that ships in the package. Its finished stages are kept in build/background.
 background: .venv/ready
-	.venv/bin/voxfactor background train $(SHARED)/speech/background/all.csv \
-		--embedding $(SHARED)/models/campplus.onnx --out src/voxfactor/models/background.npz
+	.venv/bin/python scripts/train_background.py $(SHARED) build/background
 
-# Retrains the bundled network, and resumes if it was stopped. The two settings keep glibc from giving back and
-# clearing the same memory at every step.
+# Retrains the speaker network, or resumes its training, and then puts it into the background model.
 network: oracles
-	MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=4000000000 .venv/bin/python -m voxfactor.training.distillation \
-		$(foreach set,background background-wild background-words,$(SHARED)/speech/$(set)/all.csv) \
+	$(TRAIN) voxfactor.training.distillation $(SPEECH) \
 		--noise $(SHARED)/acoustics/noise --teacher $(SHARED)/models/campplus.onnx \
-		--work build/network --out src/voxfactor/models/network.onnx
+		--work build/network --out build/network/network.onnx
+	mkdir -p build/background
+	cp build/network/network.onnx build/background
+	rm -f build/background/cohorts.pickle build/background/new-*.pickle
+	$(MAKE) background
+
+# Retrains the bundled speech detector. Delete build/background and run `make background` after it.
+detector: oracles
+	$(TRAIN) voxfactor.training.detection $(SPEECH) \
+		--noise $(SHARED)/acoustics/noise --work build/detector --out src/voxfactor/models/detector.onnx
 
 lock: .venv/ready
 	.venv/bin/pip install --quiet uv

@@ -13,8 +13,8 @@ from statistics import geometric_mean
 import numpy as np
 
 import peers
-from speech import RATE, by_speaker, decoded
-from teams import ENGINES, enrolled, only
+from speech import by_speaker, decoded, half_of
+from teams import ENGINES, enrolled, only, speech_of
 from timing import SPEECH, Report
 from voxfactor import Match, Speakers
 from voxfactor.backends.network import Network
@@ -51,7 +51,7 @@ def embed_each_clip_once() -> None:
     embed, known = Network.embed, {}
 
     def remembered(network: Network, fbank: np.ndarray, kept: slice) -> np.ndarray:
-        if (key := (hash(fbank.tobytes()), kept.start)) not in known:
+        if (key := (id(network), hash(fbank.tobytes()), kept.start, kept.stop)) not in known:
             known[key] = embed(network, fbank, kept)
         return known[key]
 
@@ -61,7 +61,7 @@ def embed_each_clip_once() -> None:
 @cache
 def features(engine: str, trials: str) -> list[np.ndarray]:
     with Speakers.open(enrolled(LIBRI, ENGINES[engine])) as team:
-        return [team.settings.filterbanks.extract(samples, RATE) for samples in decoded(trials)[1]]
+        return speech_of(team, decoded(trials)[1])
 
 
 def open_set_answers(team: Speakers, clips: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -82,7 +82,7 @@ def peer_scores(peer: str, enrolment: str, trials: str) -> np.ndarray:
 
 
 def both_errors(wrong: np.ndarray, enrolment: str, trials: str) -> tuple[float, float]:
-    return 100 * wrong.mean(), 100 * wrong[np.isin(decoded(trials)[0], list(by_speaker(enrolment))[1::2])].mean()
+    return 100 * wrong.mean(), 100 * wrong[np.isin(decoded(trials)[0], half_of(enrolment))].mean()
 
 
 def print_errors(wrong: dict[str, list[np.ndarray]]) -> dict[str, float]:
@@ -119,7 +119,7 @@ def closed_set() -> Report:
             wrong[engine].append(np.array([match.speaker for match in found]) != truths)
             gaps[engine].append(calibration_error(np.array([match.confidence for match in found]), ~wrong[engine][-1]))
     means, report = print_errors(wrong), Report()
-    for engine, most, peer in (("built in", 7.3, "scikit-learn"), ("with CAM++", 1.5, "sherpa-onnx")):
+    for engine, most, peer in (("built in", 4.0, "scikit-learn"), ("with CAM++", 1.5, "sherpa-onnx")):
         report.at_most(f"Geometric mean of the nine errors, {engine}", means[engine], most, "%")
         pairs = list(zip(wrong[engine], wrong[peer], (decoded(trials)[0] for _, trials in LISTS), strict=True))
         n_better = sum(ours.sum() < theirs.sum() for ours, theirs, _ in pairs)

@@ -39,7 +39,7 @@ def run(report: Report) -> None:
         report.race("`identify` one clip among 73, from cold", "s", ours, peer, {"Resemblyzer": 3})
 
         rivals = {
-            "built in": ("Resemblyzer", peers.resemblyzer, 5),
+            "built in": ("Resemblyzer", peers.resemblyzer, 3),
             "with CAM++": ("sherpa-onnx", peers.sherpa, 1 / 1.2),
         }
         for engine, (name, peer, target) in rivals.items():

@@ -18,12 +18,11 @@ from timing import Report, best_seconds, voxfactor
 from voxfactor import Clip, Speakers
 from voxfactor.backends import mfa
 from voxfactor.enrolment import loading
-from voxfactor.training.augment import Augmentation, at_speed, augmented
+from voxfactor.training.channels import at_speed, through_microphone
 
 LIBRI = "librispeech/enroll-21s"
 N_SPEAKERS = 10_000
 N_COMPARED = 200
-FILTER_ONLY = Augmentation(reverberation=0, noise=0, codec=0)
 
 
 def distractors(count: int):
@@ -33,7 +32,7 @@ def distractors(count: int):
         random, samples = np.random.default_rng(index), sources[index % len(sources)]
         start = random.integers(max(len(samples) - 6 * RATE, 1))
         voice = at_speed(samples[start : start + 6 * RATE], speeds[index // len(sources)])
-        yield Clip(augmented(voice, random, FILTER_ONLY), f"distractor {index}", sample_rate=RATE)
+        yield Clip(through_microphone(voice, random), f"distractor {index}", sample_rate=RATE)
 
 
 def crowd() -> Path:

@@ -3,9 +3,9 @@
 Errors are closed-set, and those of the speakers on whom no setting was chosen are in brackets.
 """
 
+import shutil
 import tempfile
 from collections.abc import Callable
-from functools import cache, partial
 from statistics import geometric_mean
 
 import numpy as np
@@ -13,14 +13,11 @@ from scipy.signal import fftconvolve
 
 import peers
 from accuracy import LIBRI, both_errors
-from speech import RATE, by_speaker, by_telephone, changed, decoded, samples_of
-from teams import ENGINES, enrolled, names_given, only
-from timing import SHARED, SPEECH, Report, best_seconds
-from voxfactor import Clip, Speakers
-from voxfactor.backends.model_files import ModelFile
-from voxfactor.backends.network import Network
-from voxfactor.features.bands import Filterbanks
-from voxfactor.recognition.background import BUNDLED
+from speech import RATE, by_speaker, by_telephone, changed, decoded, half_of, samples_of
+from teams import ENGINES, enrolled, names_given, only, speech_of
+from timing import SHARED, SPEECH, Report
+from voxfactor import Clip, Speakers, evaluate, find_clips
+from voxfactor.parallel import batched, ordered_map
 
 LISTS = [
     ("sessions/enroll", "sessions/test-3s"),
@@ -29,18 +26,11 @@ LISTS = [
     ("moods/enroll", "moods/test"),
 ]
 READ_SPEECH = "librispeech/same-3s"
-NETWORK = ModelFile.named(BUNDLED.with_name("network.onnx"))
 TRAINING_NOISES_OF_A_KIND = 12
 
 
-@cache
-def our_network() -> Callable[[np.ndarray], np.ndarray]:
-    network, front_end = Network(NETWORK), Filterbanks(taper="povey")
-    return lambda samples: network.embed(front_end.extract(samples, RATE)["fbank"])
-
-
-our_network.__name__ += NETWORK.digest[:8]  # embeddings are cached under this name
-BY_COSINE = {"Resemblyzer": peers.resemblyzer, "sherpa-onnx": peers.sherpa, "our network alone": our_network}
+BY_COSINE = {"Resemblyzer": peers.resemblyzer, "sherpa-onnx": peers.sherpa}
+BACK_ENDS = ("network", "mfa", "plda")
 
 
 def with_real_noise(samples: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -80,7 +70,7 @@ def errors(enrolment: str, trials: str, signals: list[np.ndarray]) -> dict[str, 
 
 def named(enrolment: str, trials: str) -> tuple[float, float]:
     """With the held-out speakers enrolled, built in: the shares of their clips named rightly, and of others' named."""
-    truths, members = decoded(trials)[0], list(by_speaker(enrolment))[1::2]
+    truths, members = decoded(trials)[0], half_of(enrolment)
     with tempfile.TemporaryDirectory() as scratch, only(enrolled(enrolment), members, scratch) as team:
         given, known = names_given(team, SPEECH / f"{trials}.csv"), np.isin(truths, members)
     return 100 * np.mean(given[known] == truths[known]), 100 * np.mean(given[~known] != "")
@@ -92,17 +82,58 @@ def note(report: Report, work: str, found: dict[str, tuple[float, float]]) -> No
     report.note(work, ", ".join(cells.values()), ", ".join(theirs))
 
 
+def errors_by_part(enrolment: str, trials: str) -> dict[str, tuple[float, float]]:
+    """With each back end left out of the fusion, whose other weights stay as they are."""
+    with Speakers.open(enrolled(enrolment)) as team:
+        recogniser, clips = team.recogniser(), speech_of(team, decoded(trials)[1])
+
+    def best(batch: list[np.ndarray]) -> np.ndarray:
+        found = recogniser.score(batch, top=len(recogniser.names))
+        fusion = found.calibration.fusion
+        parts = {name: fusion.part(found.scores, name) for name in BACK_ENDS}
+        return np.argmax([*(fusion(found.scores) - each for each in parts.values()), parts["network"]], axis=2)
+
+    given = np.array(recogniser.names)[np.hstack(list(ordered_map(best, batched(clips, 16))))]
+    labels = [*(f"without {name}" for name in BACK_ENDS), "the network alone"]
+    return {
+        label: both_errors(each != decoded(trials)[0], enrolment, trials)
+        for label, each in zip(labels, given, strict=True)
+    }
+
+
+def with_more_enrolled(report: Report, enrolment: str, trials: str, is_added: Callable[[str], bool]) -> None:
+    """Some of the trials' files are enrolled too, and the held-out speakers' others are tried before and after."""
+    clips = find_clips(SPEECH / f"{trials}.csv")
+    tests = [clip for clip in clips if not is_added(clip.path) and clip.speaker in half_of(enrolment)]
+    with tempfile.TemporaryDirectory() as scratch, Speakers.open(shutil.copy(enrolled(enrolment), scratch)) as team:
+        before = evaluate(team, tests)
+        list(team.enroll_clips([clip for clip in clips if is_added(clip.path)]))
+        found = [
+            f"{100 * each.error_rate:.1f} ({100 * each.open_set.named_rightly:.0f})"
+            for each in (before, evaluate(team, tests))
+        ]
+    report.note(f"{trials}: error (and named) before and after enrolling more", " and ".join(found))
+
+
+def means_of(rows: list[dict[str, tuple[float, float]]]) -> dict[str, tuple[float, float]]:
+    return {name: tuple(map(geometric_mean, np.transpose([row[name] for row in rows]))) for name in rows[0]}
+
+
 def run(report: Report) -> None:
-    rows = [errors(enrolment, trials, decoded(trials)[1]) for enrolment, trials in LISTS]
-    for (enrolment, trials), row in zip(LISTS, rows, strict=True):
+    rows = [errors(*pair, decoded(pair[1])[1]) | errors_by_part(*pair) for pair in LISTS]
+    shares = [named(*pair) for pair in LISTS]
+    for (_, trials), row, share in zip(LISTS, rows, shares, strict=True):
         note(report, trials, row)
-        report.note("Named rightly; strangers named, built in", "{:.1f}; {:.1f}%".format(*named(enrolment, trials)))
-    means = {name: tuple(map(geometric_mean, np.transpose([row[name] for row in rows]))) for name in rows[0]}
-    note(report, "Geometric mean", means)
-    report.at_most("The same on the held-out speakers, built in", means["built in"][1], 14.3, "%")
+        report.note("Named rightly; strangers named, built in", "{:.1f}; {:.1f}%".format(*share))
+    note(report, "Geometric mean", means_of(rows))
+    report.at_most("The same on the held-out speakers, built in", means_of(rows)["built in"][1], 14.3, "%")
+    report.at_most("Other days, 3 s: the held-out speakers' error", rows[0]["built in"][1], 11, "%")
+    report.at_least("Other days, 3 s: named", shares[0][0], 55, "%")
+    with_more_enrolled(report, *LISTS[0], lambda path: "_02_" in path)
+    with_more_enrolled(report, *LISTS[3], lambda path: "_DFA_" not in path)
 
     for condition, change in CONDITIONS.items():
-        signals = changed(decoded(READ_SPEECH)[1], change)
-        note(report, f"{READ_SPEECH}, {condition}", errors(LIBRI, READ_SPEECH, signals))
-    seconds = best_seconds(partial(Network(NETWORK).embed, np.random.default_rng(0).normal(size=(300, 80))), 50)
-    report.note("Our network on 3 s of filterbanks, one core", f"{1000 * seconds:.1f} ms")
+        found = errors(LIBRI, READ_SPEECH, changed(decoded(READ_SPEECH)[1], change))
+        note(report, f"{READ_SPEECH}, {condition}", found)
+        if change in (with_real_noise, in_a_measured_room):
+            report.at_most("The held-out speakers', built in", found["built in"][1], found["Resemblyzer"][1] / 2, "%")

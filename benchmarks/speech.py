@@ -1,6 +1,7 @@
 """The real speech as samples, and the changes that it is put through."""
 
 import io
+import os
 from functools import cache
 
 import av
@@ -27,6 +28,11 @@ def by_speaker(name: str) -> dict[str, list[np.ndarray]]:
     return {
         who: [signals[index] for index in np.flatnonzero(speakers == who)] for who in sorted(set(speakers.tolist()))
     }
+
+
+def half_of(name: str) -> list[str]:
+    """The held-out speakers of a list. While choosing settings, set VOXFACTOR_HALF=0 to get the others."""
+    return list(by_speaker(name))[int(os.environ.get("VOXFACTOR_HALF", 1)) :: 2]
 
 
 def samples_of(audio) -> np.ndarray:

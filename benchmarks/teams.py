@@ -8,6 +8,8 @@ import numpy as np
 
 from timing import BUILD, CAMPPLUS, SPEECH
 from voxfactor import Speakers
+from voxfactor.features.utterances import utterance_of
+from voxfactor.parallel import ordered_map
 from voxfactor.recognition.background import bundled_background
 
 ENGINES = {"built in": None, "with CAM++": CAMPPLUS}
@@ -32,6 +34,12 @@ def enrolled(name: str, embedding: Path | None = None, method: str = "auto") -> 
 
 def names_given(team: Speakers, clips, **options) -> np.ndarray:
     return np.array([getattr(match, "speaker", None) or "" for match in team.identify_clips(clips, **options)])
+
+
+def speech_of(team: Speakers, signals: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """For the measurements that need more of the scores than the public interface gives."""
+    front_end = team.settings.filterbanks
+    return list(ordered_map(lambda samples: utterance_of([samples], front_end).speech, signals))
 
 
 def only(path: Path, names: Iterable[str], scratch: str) -> Speakers:

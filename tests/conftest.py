@@ -107,7 +107,7 @@ def command(monkeypatch, capsys):
 
 
 @pytest.fixture
-def read_only():
+def read_only(tmp_path):
     """Names John's clip with a read-only copy of a database, and then tries to remove him. Gives both answers."""
     script = """if True:
         import os, sys
@@ -126,9 +126,10 @@ def read_only():
 
     def answers(database):
         with tempfile.TemporaryDirectory() as folder:
+            warm = shutil.copy(database, Path(tmp_path, "warm.db"))
             Path(path := shutil.copy(database, folder)).chmod(0o444)
             Path(folder).chmod(0o555)
-            printed = subprocess.check_output([sys.executable, "-c", script, database, path, clip_path()], text=True)
+            printed = subprocess.check_output([sys.executable, "-c", script, warm, path, clip_path()], text=True)
         return printed.splitlines()
 
     return answers

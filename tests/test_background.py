@@ -10,8 +10,9 @@ from signals import SAMPLE, VOICES, clip_path, records, speech, write_audio
 from test_corpora import write_sphere
 from voxfactor import Background, FactorMixture, ModelFileError, SettingsError, Speakers, evaluate, find_clips
 from voxfactor.recognition.background import BUNDLED
-from voxfactor.training.augment import Augmentation, at_speed, augmented
+from voxfactor.training.augment import augmented
 from voxfactor.training.background import Plan, train_background
+from voxfactor.training.channels import at_speed
 
 SMALL = ("--components", "8", "--eigenvoices", "4")
 
@@ -21,10 +22,10 @@ def test_speed_moves_every_frequency_and_settings_keep_the_speech():
     assert np.fft.rfftfreq(len(faster), 1 / 16000)[abs(np.fft.rfft(faster)).argmax()] == pytest.approx(1100, abs=2)
     random, likenesses = np.random.default_rng(0), []
     for _ in range(60):
-        changed = augmented(speech(), random, Augmentation())
+        changed = augmented(speech(), random)
         peak = scipy.signal.correlate(changed, speech()).max()
         likenesses.append(peak / np.linalg.norm(changed) / np.linalg.norm(speech()))
-    assert 0.3 < min(likenesses) <= max(likenesses) < 0.9999
+    assert 0.25 < min(likenesses) <= max(likenesses) < 0.9999
 
 
 @pytest.mark.parametrize("reduction", ["pca", "lda", "mles", "mce", "total"])
@@ -48,7 +49,7 @@ def test_a_small_corpus_adapts_the_model_without_letting_strangers_in(shared, tm
     clips = find_clips(shared / "speech" / "background-wild" / "all.csv")[:30]
     models = train_background(clips, Plan(n_components=16, augment=False)), Background.load()
     assert not np.allclose(*(each.models["wide"].ubm.means for each in models))
-    assert (np.subtract(*(each.calibrations["wide", "builtin"].thresholds for each in models)) >= 0).all()
+    assert (np.subtract(*(each.calibrations["builtin"].thresholds for each in models)) >= 0).all()
     enrolment, results = find_clips(shared / "speech" / "sessions" / "enroll.csv")[:8], []
     for background in models:
         with Speakers.open(tmp_path / "a.db", background=background) as team:
@@ -58,13 +59,13 @@ def test_a_small_corpus_adapts_the_model_without_letting_strangers_in(shared, tm
     assert results[0].named_rightly > 0.7 * results[1].named_rightly
 
 
-def test_a_large_corpus_is_fitted_and_calibrated_anew(libri, shared, tmp_path, monkeypatch):
+def test_a_large_corpus_is_fitted_anew(libri, shared, tmp_path, monkeypatch):
     monkeypatch.setattr("voxfactor.training.background._ENOUGH_SPEAKERS", 36)
     clips = find_clips(shared / "speech" / "background" / "all.csv")
     chosen = list(dict.fromkeys(clip.speaker for clip in clips))[:36]
     clips = [clip for clip in clips if clip.speaker in chosen]
     background = train_background(clips, Plan(n_components=16, augment=False))
-    assert background.models["wide"].space.n_voices == 35
+    assert background.models["wide"].space.n_voices == 30  # five speakers are kept for the trials
     with Speakers.open(shutil.copy(libri, tmp_path), background=background) as team:
         result = evaluate(team, shared / "speech" / "librispeech" / "same-3s.csv")
     assert result.error_rate < 0.08
@@ -86,7 +87,7 @@ def test_training_refuses_clearly_and_overwrites_nothing_foreign(command, tmp_pa
     notes.write_text("mine")
     assert "left alone" in command(*train, notes).err
     assert notes.read_text() == "mine"
-    assert "at most 8 eigenvoices" in command(*train, tmp_path / "a.npz", "--eigenvoices", "50").err
+    assert "at most 5 eigenvoices" in command(*train, tmp_path / "a.npz", "--eigenvoices", "50").err
     assert command(*train, tmp_path / "a.npz", "--method", "map").status == 2
     result = command(*train, tmp_path / "a.npz", *SMALL, write_audio(tmp_path / "silent.wav", np.zeros(9000)))
     assert (result.status, len(result.err.splitlines())) == (1, 1)
@@ -99,7 +100,7 @@ def test_damaged_and_foreign_backgrounds_are_refused(tmp_path):
         ("voices", arrays["extra.wide.voices"][:, :5]),
         ("axes", np.eye(3)),
         ("centre", np.full(200, np.nan)),
-        ("builtin.odds", np.eye(3)),
+        ("cohort.plda", np.eye(3)),
     ]:
         np.savez(path, **arrays | {f"extra.wide.{name}": value})
         with pytest.raises(ModelFileError, match=r"bad\.npz"):

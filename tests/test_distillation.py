@@ -10,8 +10,9 @@ from voxfactor.arrays import unit_length
 from voxfactor.backends.model_files import ModelFile
 from voxfactor.backends.network import Network, network_input
 from voxfactor.features.bands import Filterbanks
-from voxfactor.recognition.background import BUNDLED
-from voxfactor.training.distillation import crops, noises
+from voxfactor.recognition.background import Background
+from voxfactor.training import noises
+from voxfactor.training.distillation import crops
 from voxfactor.training.distillation.examples import Examples, make_examples
 from voxfactor.training.distillation.teacher import Teacher
 
@@ -82,10 +83,10 @@ def test_another_pitch_moves_the_harmonics_and_not_the_formant():
 
 
 def test_a_student_learns_its_teachers_voices_and_exports_what_it_computes(examples, fitting, oracle, tmp_path):
-    from voxfactor.training.distillation.student import to_onnx
+    from voxfactor.training.exporting import to_onnx
 
     student = fitting.fitted(examples, fitting.Recipe(80, 1800, learning_rate=0.01), tmp_path / "checkpoint.pt")
-    (tmp_path / "student.onnx").write_bytes(to_onnx(student))
+    (tmp_path / "student.onnx").write_bytes(to_onnx(student, {"embs": {0: "batch"}}))
     network = Network(ModelFile.named(tmp_path / "student.onnx"))
     heard = [examples.fbanks[slice(*examples.starts[voice : voice + 2]), 0].astype("f4") for voice in (0, 7, 14)]
     for index, frames in enumerate([*heard, heard[0][:37]]):
@@ -118,7 +119,7 @@ def test_training_resumes_where_it_stopped(examples, fitting, monkeypatch, tmp_p
 
 
 def test_the_bundled_network_knows_new_speakers_in_another_recording(shared):
-    network, folder = Network(ModelFile.named(BUNDLED.with_name("network.onnx"))), shared / "speech" / "librispeech"
+    network, folder = Network(Background.load().network), shared / "speech" / "librispeech"
 
     def embedded(clips):
         return np.array([network.embed(Filterbanks(taper=network.taper).extract(clip)["fbank"]) for clip in clips])

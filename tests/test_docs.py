@@ -13,7 +13,7 @@ import pytest
 
 from signals import SAMPLE, VOICES, speech, talk, write_audio
 from voxfactor import Speakers
-from voxfactor.training.augment import at_speed
+from voxfactor.training.channels import at_speed
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -50,7 +50,8 @@ def test_the_filterbank_is_kaldis(oracle, taper):
     options = kaldi.FbankOptions()
     options.frame_opts.dither, options.frame_opts.window_type, options.mel_opts.num_bins = 0, taper, 80
     expected = filterbank(kaldi, options, 32768 * speech())
-    ours = Filterbanks(taper=taper).extract(speech(), 16000, speech_only=False)["fbank"]
+    ours = Filterbanks(taper=taper).extract(speech(), 16000, speech_only=False)
+    ours = ours["fbank" if taper == "povey" else "hamming_fbank"]
     assert np.quantile(np.abs(ours + np.log(512 * 32768.0**2) - expected), 0.99) < 0.01
 
 

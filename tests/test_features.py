@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from signals import decoded, speech
 from voxfactor import Background, MelCepstrum, Mfcc
 from voxfactor.features.bands import Filterbanks
-from voxfactor.features.speech import Frames, SpeechGate
+from voxfactor.features.speech import Frames, Gate
 
 FRONT_ENDS = [Mfcc(), Mfcc(deltas=True), MelCepstrum()]
 
@@ -105,7 +105,7 @@ def test_the_gate_ignores_chunking():
     frames = Frames(np.arange(10_000.0)[:, None], random.normal(0, 20, 10_000) - np.linspace(0, 50, 10_000))
     results = []
     for size in (10_000, 77):
-        gate = SpeechGate(40)
+        gate = Gate(Mfcc().sounding)
         parts = [gate.push(frames[start : start + size]) for start in range(0, 10_000, size)]
         results.append(np.concatenate([*parts, gate.push(frames[:0], last=True)]))
     assert 0 < len(results[0]) < 10_000

@@ -162,10 +162,41 @@ def test_enroll_advises(command, database, tmp_path):
         "jon and john sound like one voice"
         in command("enroll", database, SAMPLE / "test" / "john", "--speaker", "jon").err
     )
+    command("speakers", "remove", database, "jon", "john")
     assert (
         "2.opus sounds unlike the other clips of cori"
         in command("enroll", database, clip_path(number=2), "--speaker", "cori").err
     )
+
+
+def test_a_clip_of_another_enrolled_person_is_pointed_out(team):
+    (advice,) = team.enroll("cori", [clip_path("cori"), clip_path("john"), clip_path("cori", 2)]).advice
+    assert advice == f"{clip_path('john')} sounds like john, but is now a clip of cori"
+    assert team.enroll("ljspeech", SAMPLE / "test" / "ljspeech").advice == ()
+
+
+def test_one_phrase_is_pointed_out_and_varied_speech_is_not(shared):
+    def is_told(chosen):
+        with Speakers.open(":memory:") as team:
+            return "one phrase" in " ".join(team.enroll("ada", chosen).advice)
+
+    clips = find_clips(shared / "speech" / "words" / "enroll-216.csv")  # each person says 27 words, eight times over
+    people = [clips[start : start + 216] for start in range(0, 8 * 216, 216)]
+    assert sum(is_told(own[word::27]) for word, own in enumerate(people)) >= 7
+    assert not any(is_told(own[word : word + 8]) for word, own in enumerate(people))
+
+
+def test_clips_of_other_days_make_a_voiceprint_better(shared):
+    folder = shared / "speech" / "sessions"
+    clips = find_clips(folder / "test-3s.csv")
+    tests = [clip for clip in clips if "_02_" not in clip.path]
+    with Speakers.open(":memory:") as team:
+        list(team.enroll_clips(folder / "enroll.csv"))
+        before = evaluate(team, tests)
+        list(team.enroll_clips([clip for clip in clips if "_02_" in clip.path]))
+        after = evaluate(team, tests)
+    assert after.error_rate < 0.7 * before.error_rate < 0.7 * 0.18
+    assert after.open_set.named_rightly > before.open_set.named_rightly > 0.45
 
 
 def test_distinct_real_speakers_get_no_warning_of_one_voice(libri):

@@ -16,7 +16,6 @@ from voxfactor import Clip, SpeakerError, Speakers, VoxfactorError, evaluate, fi
 from voxfactor.enrolment import loading
 from voxfactor.parallel import ordered_map
 from voxfactor.recognition.calibration import regressors
-from voxfactor.recognition.fusion import N_CONDITIONS
 from voxfactor.store.tables import Tables, tables
 
 
@@ -127,11 +126,10 @@ def test_the_score_that_ranks_is_the_one_that_gives_the_odds(team):
     team.enroll("cori", np.tile(decoded(clip_path("cori", 2, "enroll")), 12), sample_rate=16000)
     recogniser = team.recogniser()
     trials = recogniser.score([recogniser.settings.filterbanks.extract(noisy, 16000)], top=3)
-    (band,), (people, scores) = trials.bands.values(), trials.best(3)
-    terms, _ = regressors(band.calibration.fusion, band.scores, people, band.cohort, 3)
-    assert band.scores.range_db < 26
-    np.testing.assert_allclose(terms[:, :, 0], scores)
-    np.testing.assert_allclose(terms[0, :, N_CONDITIONS], scores[0, [1, 0, 0]])
+    people, scores = trials.best(3)
+    terms = regressors(trials.calibration.fusion, trials.scores, people, trials.leaders, 3)
+    np.testing.assert_allclose(terms[:, :, 1], scores)
+    np.testing.assert_allclose(terms[0, 0, 0], scores[0, 0] - np.logaddexp(*scores[0, 1:]))
 
 
 @pytest.mark.parametrize("how", ["export", "copy"])

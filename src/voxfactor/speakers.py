@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -22,9 +22,10 @@ from voxfactor.enrolment.changes import Enrolment
 from voxfactor.enrolment.loading import Loader, stored_settings
 from voxfactor.enrolment.lookalikes import lookalikes
 from voxfactor.enrolment.recalibration import recalibrate
+from voxfactor.enrolment.upgrading import renewed, upgrade
 from voxfactor.errors import AudioError, DatabaseError, SettingsError, SpeakerError, VoxfactorError
-from voxfactor.features.bands import band_of
 from voxfactor.features.front_end import FrontEnd
+from voxfactor.features.quality import main_band
 from voxfactor.features.utterances import map_utterances
 from voxfactor.mce.tuning import Options, Tuning
 from voxfactor.names import clean_name, name_key
@@ -48,6 +49,7 @@ class Speakers:
 
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._first_settings, self._loader = database, settings, Loader(database)
+        self._quick_recogniser = partial(Loader(database, builtin=True).recogniser, settings)
 
     @classmethod
     def open(
@@ -66,19 +68,22 @@ class Speakers:
         The database remembers its settings. Giving others refits everyone from the stored audio.
         """
         with tables(database := Database(path)) as view:
-            stored = stored_settings(view)
+            stored, latest = stored_settings(view), renewed(view)
         if isinstance(background, str | os.PathLike):
             background = Background.load() if background == "bundled" else Background.load(background)
         sizes = {"n_components": n_components, "n_factors": n_factors}
         model = "none" if embedding == "none" else None if embedding is None else ModelFile.named(embedding)
-        wanted = (stored or Settings()).changed(method, front_end, background, model, **sizes)  # type: ignore[arg-type]
+        wanted = (latest or stored or Settings()).changed(method, front_end, background, model, **sizes)  # type: ignore[arg-type]
         if model:
             _ = wanted.network  # refuses what is no embedding model, before anything is changed
-        if stored not in (None, wanted):
+        if stored and (latest or stored) != wanted:
             changes.rebuild(database, wanted)
-        elif stored and stored.to_json() != wanted.to_json():  # the same embedding model, in a new place
-            with tables(database, write=True) as view:
-                changes.store_settings(view, wanted)
+        elif stored:
+            if stored.to_json() != wanted.to_json():  # the same embedding model, in a new place
+                with tables(database, write=True) as view:
+                    changes.store_settings(view, replace(stored, embedding=wanted.embedding))
+            if latest:
+                upgrade(database)
         return cls(database, wanted)
 
     def close(self) -> None:
@@ -105,7 +110,7 @@ class Speakers:
         clips = [replace(clip, speaker=name) for clip in as_clips(audio, sample_rate, enrolled=self)]
         if not clips:
             raise SpeakerError(f"no audio was given for {name!r}")
-        (result,) = changes.enroll(self._database, self.settings, clips, strict=True)
+        (result,) = changes.enroll(self._database, self.settings, clips, self._quick_recogniser, strict=True)
         return result
 
     def enroll_clips(self, clips: Clips, *, sample_rate: int | None = None) -> Iterator[Enrolment]:
@@ -113,7 +118,8 @@ class Speakers:
 
         A bad clip is reported in its speaker's `errors`, and stops nothing.
         """
-        return changes.enroll(self._database, self.settings, as_clips(clips, sample_rate, enrolled=self), strict=False)
+        found = as_clips(clips, sample_rate, enrolled=self)
+        return changes.enroll(self._database, self.settings, found, self._quick_recogniser, strict=False)
 
     def lookalikes(self, *names: str) -> list[tuple[str, str]]:
         """Pairs of names that seem to be one voice: of anyone, or with one of `names`."""
@@ -241,14 +247,14 @@ class Speakers:
     def coordinates(self, audio: Audio | Clip, *, sample_rate: int | None = None) -> Array:
         """A clip's place in the eigenspace, on axes along which one voice varies by about 1."""
         recogniser = self.recogniser()
-        backend = recogniser.bands[recogniser.common_band].plda
+        backend = recogniser.enrolled.plda(recogniser.enrolled.common_band)
         ivector: Array = backend.extract([_speech(recogniser, clip_of(audio, sample_rate))])[0]
         return ivector
 
     def speaker_coordinates(self) -> dict[str, Array]:
         """Everyone's place in the same space."""
         recogniser = self.recogniser()
-        ivectors = recogniser.bands[recogniser.common_band].ivectors.ivectors
+        ivectors = recogniser.enrolled.gallery(recogniser.enrolled.plda(recogniser.enrolled.common_band)).ivectors
         return {recogniser.names[person]: ivectors[person].copy() for _, person in sorted(recogniser.indices.items())}
 
     def embedding(self, audio: Audio | Clip, *, sample_rate: int | None = None) -> Array:
@@ -256,7 +262,7 @@ class Speakers:
         if not self.settings.embedding:
             raise SettingsError("has no embedding model; open it with embedding=", self._database.name)
         speech = _speech(recogniser := self.recogniser(), clip_of(audio, sample_rate))
-        vector: Array = recogniser.bands[band_of(speech)].backends["embedding"].extract([speech])[0]
+        vector: Array = recogniser.enrolled.backends[f"embedding/{main_band(speech)}"].extract([speech])[0]
         return vector
 
     def calibrate(self, strangers: Clips, *, sample_rate: int | None = None) -> int:

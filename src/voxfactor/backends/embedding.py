@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
 from voxfactor.arrays import Array, finite_numbers, row_products, unit_length
+from voxfactor.backends.cohort import cohort_statistics, normalised, pack_vector
 from voxfactor.backends.network import Network
-from voxfactor.backends.protocol import Backend
-from voxfactor.features.bands import Band
+from voxfactor.backends.protocol import Backend, VoiceModel, voiceprint_rows
+from voxfactor.features.bands import FBANK_HERTZ, N_FBANKS, Band
+from voxfactor.features.quality import top_hertz
 from voxfactor.mce.tuning import even_pieces
 
 # The mean and deviation of the cosine between different voices, which put any network's scores on one scale.
@@ -18,7 +20,11 @@ Scale: TypeAlias = tuple[float, float]
 # A network places a short clip elsewhere than a long one, so there is a score for crops of each of two lengths.
 CROP_FRAMES = {"embedding-1s": 100, "embedding-3s": 300}
 _MOST_CROPS: dict[str, tuple[int, int]] = {Band.WIDE: (20, 6), Band.TELEPHONE: (6, 3)}
-_KEPT_FBANKS: dict[str, slice] = {Band.WIDE: slice(None), Band.TELEPHONE: slice(10, 56)}
+# The length and greatest number of the built-in network's crops.
+_NETWORK_CROPS = (250, 48)
+_FEWEST_FBANKS = 50
+# Above this, what the detector takes for a bandwidth is as likely to be speech with no hiss in it.
+_WHOLE_HERTZ = 6800
 _WINDOW_FRAMES = 800
 _MOST_WINDOWS = 4
 
@@ -63,17 +69,63 @@ class Embeddings:
 
 
 @dataclass(frozen=True)
-class EmbeddingBackend(Backend):
-    """A score is (cosine - mean) / deviation, on a known `scale` or else on that of the speakers enrolled."""
-
+class _Embedding(Backend):
     network: Network
-    scale: Scale | None = None
+    telephone_fbanks: ClassVar[tuple[int, int]] = (10, 56)
 
     def _embedded(self, speech: Array, length: int, most: int) -> Array:
-        """Of at most `most` evenly spread crops, (crops, D)."""
-        crops = even_pieces(speech["fbank"], length)
+        """Of at most `most` evenly spread crops, (crops, D). Each is heard within the band and its own bandwidth."""
+        lowest, highest = (0, N_FBANKS) if self.output == Band.WIDE else self.telephone_fbanks
+        crops = even_pieces(speech, length)
+
+        def embedded(crop: Array) -> Array:
+            top = int(np.searchsorted(FBANK_HERTZ, hertz)) if (hertz := top_hertz(crop)) < _WHOLE_HERTZ else N_FBANKS
+            return self.network.embed(crop[self.network.fbank], slice(lowest, min(highest, max(top, _FEWEST_FBANKS))))
+
         chosen = np.linspace(0, len(crops) - 1, min(most, len(crops))).round().astype(int)
-        return np.array([self.network.embed(crops[index], _KEPT_FBANKS[self.output]) for index in chosen])
+        return np.array([embedded(crops[index]) for index in chosen])
+
+    def extract(self, batch: Sequence[Array]) -> Array:
+        """Unit vectors, (n, D). A long clip is the mean of a few windows, since a network's memory grows with it."""
+        return unit_length(np.array([self._embedded(each, _WINDOW_FRAMES, _MOST_WINDOWS).mean(0) for each in batch]))
+
+
+@dataclass(frozen=True)
+class NetworkBackend(_Embedding):
+    """The background model's own network. The score is the cosine with the enrolment's mean embedding, normalised."""
+
+    model: VoiceModel
+    # From about 180 Hz: most lines leave some of the bass, which says much about a voice.
+    telephone_fbanks = (6, 58)
+
+    @property
+    def scale(self) -> Scale:
+        cosines = self._cohort_scores(cohort := self.model.cohorts["network"])[~np.eye(len(cohort), dtype=bool)]
+        return float(cosines.mean()), float(cosines.std())
+
+    def _cohort_scores(self, vectors: Array) -> Array:
+        return row_products(vectors, self.model.cohorts["network"].T)
+
+    def enroll(self, speech: Array) -> bytes:
+        mean = unit_length(self._embedded(speech, *_NETWORK_CROPS).mean(0))
+        return pack_vector(mean, self._cohort_scores(mean[None]))
+
+    def gallery(self, voiceprints: Sequence[bytes]) -> Array:
+        return voiceprint_rows(voiceprints, self.network.n_dimensions + 2)
+
+    def cosines(self, extracted: Array, gallery: Array) -> Array:
+        return row_products(extracted, gallery[:, :-2].T)
+
+    def score(self, extracted: Array, gallery: Array, wanted: Array) -> dict[str, Array]:
+        statistics = cohort_statistics(self._cohort_scores(extracted))
+        return {self.name: normalised(self.cosines(extracted, gallery), statistics, gallery[:, -2:])}
+
+
+@dataclass(frozen=True)
+class EmbeddingBackend(_Embedding):
+    """A user's model. A score is (cosine - mean) / deviation, on a known `scale` or else on that of those enrolled."""
+
+    scale: Scale | None = None
 
     def enroll(self, speech: Array) -> bytes:
         """The means of the short crops and of the long, and then how the short differ from theirs."""
@@ -84,10 +136,6 @@ class EmbeddingBackend(Backend):
     def gallery(self, voiceprints: Sequence[bytes]) -> tuple[Embeddings, Scale]:
         embeddings = Embeddings(voiceprints, self.network.n_dimensions)
         return embeddings, self.scale or embeddings.measured_scale()
-
-    def extract(self, batch: Sequence[Array]) -> Array:
-        """Unit vectors, (n, D). A long clip is the mean of a few windows, since a network's memory grows with it."""
-        return unit_length(np.array([self._embedded(each, _WINDOW_FRAMES, _MOST_WINDOWS).mean(0) for each in batch]))
 
     def score(self, extracted: Array, gallery: tuple[Embeddings, Scale], wanted: Array) -> dict[str, Array]:
         embeddings, (mean, deviation) = gallery

@@ -26,7 +26,7 @@ _LOWEST_RATIO = -6
 
 @dataclass(frozen=True)
 class MfaBackend(Backend):
-    """The score is mean_t max(log p(x_t | speaker) - log p(x_t | UBM), -6), and "ubm" is mean_t log p(x_t | UBM)."""
+    """The score is mean_t max(log p(x_t | speaker) - log p(x_t | UBM), -6)."""
 
     model: VoiceModel
     costly = True
@@ -47,20 +47,20 @@ class MfaBackend(Backend):
     def extract(self, batch: Sequence[Array]) -> list[Array]:
         return [scored_frames(speech, self.output) for speech in batch]
 
-    def frame_ratios(self, frames: Array, speakers: Iterable[bytes | Mixture]) -> tuple[Array, Array]:
-        """Features, (T, d) -> each speaker's floored log likelihood ratios, (S, T), and the UBM's scores, (T,)."""
+    def frame_ratios(self, frames: Array, speakers: Iterable[bytes | Mixture]) -> Array:
+        """Features, (T, d) -> each speaker's floored log likelihood ratios, (S, T)."""
         phi = self.model.basis.expand(frames, np.float32)
         stacks = ((_kept_stack if isinstance(each, bytes) else _stack)(self.model, each) for each in (b"", *speakers))
         scores = Stack.joined([*stacks]).log_likelihoods(phi)
-        return np.maximum(scores[1:] - scores[0], _LOWEST_RATIO), scores[0]
+        ratios: Array = np.maximum(scores[1:] - scores[0], _LOWEST_RATIO)
+        return ratios
 
     def score(self, extracted: list[Array], gallery: Sequence[bytes], wanted: Array) -> dict[str, Array]:
-        scores, ubm = np.zeros(wanted.shape), np.zeros((len(wanted), 1))
+        scores = np.zeros(wanted.shape)
         for clip, frames in enumerate(extracted):
             speakers = np.flatnonzero(wanted[clip])
-            ratios, ubm_scores = self.frame_ratios(frames, map(gallery.__getitem__, speakers.tolist()))
-            scores[clip, speakers], ubm[clip] = ratios.mean(1), ubm_scores.mean()
-        return {self.name: scores, "ubm": ubm}
+            scores[clip, speakers] = self.frame_ratios(frames, map(gallery.__getitem__, speakers.tolist())).mean(1)
+        return {self.name: scores}
 
     def tune(
         self, speech: Speech, voiceprints: Sequence[bytes], options: Options, advance: Advance

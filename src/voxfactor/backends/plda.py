@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from voxfactor.arrays import Array, finite_numbers
-from voxfactor.backends.protocol import Backend, VoiceModel
+from voxfactor.arrays import Array
+from voxfactor.backends.cohort import cohort_statistics, normalised, pack_vector
+from voxfactor.backends.protocol import Backend, VoiceModel, voiceprint_rows
 from voxfactor.eigenvoice.estimation import estimate_weights
 from voxfactor.eigenvoice.space import BaumWelch
 from voxfactor.features.bands import CUSTOM, features_of
@@ -23,22 +25,18 @@ def scored_frames(speech: Array, output: str) -> Array:
     return features_of(speech, output, min(max((len(speech) + 1) // 2, 150), 500))
 
 
-def pack_ivector(n_frames: int, ivector: Array) -> bytes:
-    return np.r_[n_frames, ivector].astype("<f4").tobytes()  # type: ignore[no-any-return]
-
-
 @dataclass(frozen=True, eq=False)
 class Ivectors:
-    """S speakers' frames of enrolment, (S,), which are 0 for those with no voiceprint, and their i-vectors, (S, K)."""
+    """S speakers' i-vectors, (S, K), their statistics against the cohort, (S, 2), and what gives PLDA's raw scores."""
 
-    n_frames: Array
     ivectors: Array
+    statistics: Array
     scorer: Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
 class PldaBackend(Backend):
-    """The score is the log likelihood ratio of one voice against two. I-vectors are on PLDA's axes."""
+    """The score is the log likelihood ratio of one voice against two, normalised. I-vectors are on PLDA's axes."""
 
     model: VoiceModel
 
@@ -51,16 +49,18 @@ class PldaBackend(Backend):
             estimates.append(estimate_weights(space, statistics, self.model.prior_strength))
         return self.model.plda.project(np.concatenate(estimates)).astype(np.float32)
 
+    @cached_property
+    def _cohort_scorer(self) -> Callable[[Array], Array]:
+        return self.model.plda.scorer(self.model.cohorts.get("plda", np.empty((0, self.model.space.n_voices))))
+
     def enroll(self, speech: Array) -> bytes:
         frames = features_of(speech, self.output, MOST_ENROLLED_FRAMES)
-        return pack_ivector(len(speech), self.ivectors([frames[::2]], [2 * min(1.0, MOST_WEIGHT / len(frames))])[0])
+        ivectors = self.ivectors([frames[::2]], [2 * min(1.0, MOST_WEIGHT / len(frames))])
+        return pack_vector(ivectors[0], self._cohort_scorer(ivectors))
 
     def gallery(self, voiceprints: Sequence[bytes]) -> Ivectors:
-        width = 1 + self.model.space.n_voices
-        rows = finite_numbers([each or bytes(4 * width) for each in voiceprints], "<f4").reshape(
-            len(voiceprints), width
-        )
-        return Ivectors(rows[:, 0], rows[:, 1:], self.model.plda.scorer(rows[:, 1:]))
+        rows = voiceprint_rows(voiceprints, self.model.space.n_voices + 2)
+        return Ivectors(rows[:, :-2], rows[:, -2:], self.model.plda.scorer(rows[:, :-2]))
 
     def extract(self, batch: Sequence[Array]) -> Array:
         if self.output == CUSTOM:  # such a space's PLDA was learnt from every frame
@@ -71,4 +71,5 @@ class PldaBackend(Backend):
         )
 
     def score(self, extracted: Array, gallery: Ivectors, wanted: Array) -> dict[str, Array]:
-        return {self.name: gallery.scorer(extracted)}
+        statistics = cohort_statistics(self._cohort_scorer(extracted))
+        return {self.name: normalised(gallery.scorer(extracted), statistics, gallery.statistics)}

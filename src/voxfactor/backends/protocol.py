@@ -1,11 +1,11 @@
 """What a back end is, and what it knows of voices before anyone is enrolled."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
-from voxfactor.arrays import Array
+from voxfactor.arrays import Array, finite_numbers
 from voxfactor.eigenvoice.scatter import Plda
 from voxfactor.eigenvoice.space import Eigenspace
 from voxfactor.mixture.kernel import Basis
@@ -45,18 +45,26 @@ class Backend(Protocol):
         """Its scores by name, each (n, S), of which only those `wanted` need be filled in. Higher is more alike."""
 
 
+def voiceprint_rows(voiceprints: Sequence[bytes], width: int) -> Array:
+    """Those that are `width` numbers in float32, (S, width). A speaker who has none gets zeros."""
+    numbers = finite_numbers([each or bytes(4 * width) for each in voiceprints], "<f4")
+    return numbers.reshape(len(voiceprints), width).copy()
+
+
 @dataclass(frozen=True, eq=False)
 class VoiceModel:
     """What voices are like on one output of the front end.
 
     Eigenvoice weights in `space` have the prior N(0, I / prior_strength), and `plda` compares them.
-    `ubm` is the mixture of factor analyzers from which each speaker's is adapted.
+    `ubm` is the mixture of factor analyzers from which each speaker's is adapted. `cohorts` has, by a back end's name,
+    the vectors of background voices against which it normalises its scores.
     """
 
     space: Eigenspace
     plda: Plda
     prior_strength: float
     ubm: Mixture | None = None
+    cohorts: Mapping[str, Array] = field(default_factory=dict)
 
     @cached_property
     def basis(self) -> Basis:

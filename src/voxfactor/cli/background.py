@@ -27,7 +27,6 @@ def train(
     ] = None,
     reduction: Annotated[Reduction | None, typer.Option(help="[default: total]", case_sensitive=False)] = None,
     augment: Annotated[bool, typer.Option(help="Add copies at other speeds and in other conditions.")] = True,
-    embedding: Annotated[str | None, typer.Option(metavar="MODEL", help="Learn how to weigh this network.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
     rate: Rate = None,
     jobs: Jobs = None,
@@ -35,8 +34,6 @@ def train(
 ) -> None:
     """Learn what voices are like from the speech of many people: hundreds, and not those whom you will enrol."""
     from voxfactor import Background, find_clips
-    from voxfactor.backends.model_files import ModelFile
-    from voxfactor.backends.network import network_of
     from voxfactor.training.background import Plan, train_background
 
     if not Path(out).absolute().parent.is_dir():
@@ -49,7 +46,7 @@ def train(
     given: dict[str, Any] = {"method": method, "n_components": components, "reduction": reduction}
     plan = Plan(n_voices=eigenvoices, augment=augment, seed=seed, **{key: each for key, each in given.items() if each})
     clips = find_clips(*sources, sample_rate=rate)
-    model = train_background(clips, plan, network_of(ModelFile.named(embedding)) if embedding else None)
+    model = train_background(clips, plan)
     model.save(out)
     source = f"{counted(model.provenance['speakers'], 'speaker')} ({model.provenance['seconds'] / 60:,.0f} min)"
     print(printable(f"Wrote {out}: {counted(model.space.n_voices, 'eigenvoice')} from {source}."))

@@ -9,6 +9,9 @@ import numpy as np
 from voxfactor.arrays import Array
 from voxfactor.audio.clips import SAMPLE_RATE
 from voxfactor.audio.clock import is_gap
+from voxfactor.backends.embedding import NetworkBackend
+from voxfactor.backends.network import network_of
+from voxfactor.backends.plda import PldaBackend
 from voxfactor.diarization.cells import (
     CELL_FRAMES,
     CELLS_PER_SECOND,
@@ -16,14 +19,13 @@ from voxfactor.diarization.cells import (
     PAUSE_CELLS,
     SCORED_FRAMES,
     best_path,
-    cell_levels,
     cell_scores,
     speech_cells,
 )
 from voxfactor.diarization.voices import Affinity, Voice, merged
 from voxfactor.features.bands import Band, features_of
 from voxfactor.features.utterances import QUIETEST_PEAK
-from voxfactor.recognition.enrolled import Enrolled
+from voxfactor.recognition.background import bundled_background
 from voxfactor.recognition.recogniser import Recogniser
 
 CELL_SAMPLES = SAMPLE_RATE // CELLS_PER_SECOND
@@ -34,7 +36,7 @@ _CUT_WITHIN_CELLS = 5 * CELLS_PER_SECOND
 _LONGEST_PIECE_CELLS = 30
 _SHORTEST_PIECE_CELLS = 8
 # A log likelihood ratio far above 0, since voices in one room and its noise all sound alike.
-ONE_VOICE_ABOVE = 19.0
+ONE_VOICE_ABOVE = 35.0
 # A voice gets a mixture of its own if it has this much speech, and no enrolled mixture gains this much a cell on it.
 _FEWEST_MODELLED_CELLS = 20
 _MOST_MODELLED_FRAMES = 1000
@@ -88,7 +90,7 @@ def block_speech(recogniser: Recogniser, block: Block) -> tuple[Array, Array]:
     padded = np.pad(block.samples, (0, overhang), "reflect" if len(block.samples) else "constant")
     frames = front_end.stream(SAMPLE_RATE).push(padded, last=True).features
     audible = len(block.samples) and np.abs(block.samples).max() >= QUIETEST_PEAK
-    cells = speech_cells(cell_levels(frames["level_db"][: len(frames) if audible else 0]))
+    cells = speech_cells(frames[: len(frames) if audible else 0])
     return cells, frames[: len(frames) // CELL_FRAMES * CELL_FRAMES].reshape(-1, CELL_FRAMES)[cells]
 
 
@@ -96,16 +98,19 @@ class Segmenter:
     """Mixtures place the boundaries, frame by frame. I-vectors and embeddings then cluster what lies between."""
 
     def __init__(self, recogniser: Recogniser, band: Band) -> None:
-        self._recogniser, self._band, self._enrolled = recogniser, band, recogniser.bands[band]
-        _, scale = self._enrolled.galleries.get("embedding", (None, None))
-        self.affinity = Affinity(self._enrolled.plda.model.plda, scale)
+        self._recogniser, self._band, self._enrolled = recogniser, band, recogniser.enrolled
+        # Clustering needs no voiceprint, so a file whose models have no network borrows the bundled one.
+        background = recogniser.settings.background if recogniser.settings.background.network else bundled_background()
+        self._network = NetworkBackend("network", band, network_of(background.network), background.models[band])
+        self._plda = self._enrolled.plda(band)
+        self.affinity = Affinity(self._plda.model.plda, self._network.scale)
 
     def __call__(self, block: Block) -> Diarized:
         cells, frames = block_speech(self._recogniser, block)
         if not len(cells):
             return Diarized(cells, cells, [], [])
-        speech, mfa = _Speech(self._enrolled, frames), self._enrolled.mfa
-        scores = cell_scores(self._enrolled.frame_ratios(speech.features, self._followed(speech, cells)))
+        speech, mfa = _Speech(self._plda, self._network, frames), self._enrolled.mfa(self._band)
+        scores = cell_scores(self._enrolled.frame_ratios(self._band, speech.features, self._followed(speech, cells)))
         scores = np.c_[np.zeros(len(cells)), scores]  # the UBM stands for anyone else
         voices, labels = self._clustered(speech, _pieces(best_path(scores, cells), cells))
 
@@ -120,7 +125,7 @@ class Segmenter:
                 for each in unexplained
             )
             mixtures = [mfa.adapted(each, _OWN_PRIOR_FRAMES, 1) for each in kept]
-            scores = np.c_[scores, cell_scores(mfa.frame_ratios(speech.features, mixtures)[0])]
+            scores = np.c_[scores, cell_scores(mfa.frame_ratios(speech.features, mixtures))]
             voices, labels = self._clustered(speech, _pieces(best_path(scores, cells), cells))
         return Diarized(
             block.first_cell + cells, labels, voices, [frames[labels == i].ravel() for i in range(len(voices))]
@@ -130,7 +135,7 @@ class Segmenter:
         """Those whose mixtures score every frame: everyone present, or the nearest to any stretch."""
         people = np.flatnonzero(self._recogniser.present)
         if len(people) > MOST_FOLLOWED:
-            ratios = self._enrolled.ivectors.scorer(speech.ivectors(_pieces(np.zeros(len(cells)), cells)))
+            ratios = self._enrolled.gallery(self._plda).scorer(speech.ivectors(_pieces(np.zeros(len(cells)), cells)))
             people = people[np.argsort(-ratios.max(0)[people])[:MOST_FOLLOWED]]
         return people
 
@@ -157,8 +162,8 @@ def _pieces(path: Array, cells: Array) -> list[tuple[int, int]]:
 class _Speech:
     """A block's speech, with each stretch of cells measured once."""
 
-    def __init__(self, enrolled: Enrolled, frames: Array) -> None:
-        self._frames, self._plda, self._embedding = frames, enrolled.plda, enrolled.backends.get("embedding")
+    def __init__(self, plda: PldaBackend, network: NetworkBackend, frames: Array) -> None:
+        self._frames, self._plda, self._network = frames, plda, network
         self.features = features_of(frames.ravel(), self._plda.output)[::FRAME_STEP]
         self._voices: dict[tuple[int, int], Voice] = {}
 
@@ -169,6 +174,6 @@ class _Speech:
     def voices(self, pieces: list[tuple[int, int]]) -> list[Voice]:
         if fresh := [piece for piece in pieces if piece not in self._voices]:
             batch = [self._frames[slice(*piece)].ravel() for piece in fresh]
-            embeddings = self._embedding.extract(batch) if self._embedding else [None] * len(batch)
+            embeddings = self._network.extract(batch)
             self._voices |= zip(fresh, map(Voice, map(len, batch), self.ivectors(fresh), embeddings), strict=True)
         return [self._voices[piece] for piece in pieces]

@@ -1,9 +1,9 @@
 """Time in cells of 0.1 s: which hold speech, how they score, and the best path of speakers through them."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from voxfactor.arrays import Array
+from voxfactor.features.detector import detect
 from voxfactor.features.speech import FRAMES_PER_SECOND
 
 CELL_FRAMES = 10
@@ -11,36 +11,18 @@ CELLS_PER_SECOND = FRAMES_PER_SECOND // CELL_FRAMES
 # Every other frame is scored, since neighbours say nearly the same.
 FRAME_STEP = 2
 SCORED_FRAMES = CELL_FRAMES // FRAME_STEP
-CONTEXT_CELLS = 5 * CELLS_PER_SECOND
 PAUSE_CELLS = 3
 
-_ABOVE_FLOOR_DB = 7.0
-_BELOW_PEAK_DB = 38.0
 # A change of speaker costs this many nats, and less across a pause.
 _SWITCH_COST = 45.0
 _SWITCH_COST_IN_A_PAUSE = 15.0
 
 
-def cell_levels(levels_db: Array) -> Array:
-    """Each whole cell's median level."""
-    cells = levels_db[: len(levels_db) // CELL_FRAMES * CELL_FRAMES].reshape(-1, CELL_FRAMES)
-    return np.sort(cells, axis=1)[:, CELL_FRAMES // 2]
-
-
-def is_speech(levels: Array, context: Array) -> Array:
-    """Speech stands clear of the quietest of the levels around it, (..., n), and is not far below the loudest."""
-    peak = context.max(-1)
-    audible = np.where(context > peak[..., None] - 100, context, np.inf)  # digital silence is no noise floor
-    clear: Array = (levels > audible.min(-1) + _ABOVE_FLOOR_DB) & (levels > peak - _BELOW_PEAK_DB)
-    return clear
-
-
-def speech_cells(levels: Array) -> Array:
-    """The indices of the cells that hold speech, judged on the cells to both sides."""
-    if not len(levels):
-        return np.empty(0, int)
-    padded = np.pad(levels, CONTEXT_CELLS, "reflect")
-    return np.flatnonzero(is_speech(levels, sliding_window_view(padded, 2 * CONTEXT_CELLS + 1)))
+def speech_cells(frames: Array) -> Array:
+    """The indices of the whole cells that hold speech. It runs the detector on these consecutive frames."""
+    detect(frames)
+    chances = frames["chance"][: len(frames) // CELL_FRAMES * CELL_FRAMES]
+    return np.flatnonzero(chances.reshape(-1, CELL_FRAMES).mean(1) > 0.5)
 
 
 def cell_scores(ratios: Array) -> Array:

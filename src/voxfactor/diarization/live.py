@@ -13,14 +13,12 @@ from voxfactor.diarization.blocks import CELL_SAMPLES, MOST_FOLLOWED
 from voxfactor.diarization.cells import (
     CELL_FRAMES,
     CELLS_PER_SECOND,
-    CONTEXT_CELLS,
     FRAME_STEP,
     best_path,
-    cell_levels,
     cell_scores,
-    is_speech,
+    speech_cells,
 )
-from voxfactor.diarization.naming import Offset
+from voxfactor.diarization.naming import guess_of
 from voxfactor.features.bands import PEAK_REACH, Band, features_of
 from voxfactor.features.utterances import QUIETEST_PEAK
 from voxfactor.parallel import single_threaded_blas
@@ -29,6 +27,8 @@ from voxfactor.recognition.recogniser import Recogniser
 from voxfactor.recognition.trials import Trials
 
 _KEPT_CELLS = 30
+# The detector hears this much, up to the present.
+_CONTEXT_CELLS = 16
 _FEWEST_JUDGED_CELLS = 4
 _FEWEST_UNKNOWN_CELLS = 15
 _CELLS_BETWEEN_LOOKS = {True: 10, False: 2}  # by whether the path agrees with the last event
@@ -62,12 +62,11 @@ class Stream:
         self._features = recogniser.settings.filterbanks.stream(SAMPLE_RATE)
         self._samples = np.empty(0, np.float32)
         self._frames = self._features.push(self._samples).features
-        self._levels: deque[float] = deque(maxlen=CONTEXT_CELLS)
         self._cells: deque[_Cell] = deque(maxlen=_KEPT_CELLS)
         self._band, self._followed = Band.TELEPHONE, np.flatnonzero(recogniser.present)[:MOST_FOLLOWED]
-        self._n_ticks = self._n_cells = self._since_look = 0
+        self._n_ticks = self._n_cells = self._n_waiting = self._since_look = 0
         self._person: int | None = None
-        self._start, self._offset = -1, Offset()
+        self._start = -1
         self._started = self._settled = False
 
     @property
@@ -90,14 +89,16 @@ class Stream:
 
     def _tick(self, samples: Array) -> Event | None:
         self._n_ticks += 1
-        self._frames = np.concatenate([self._frames, self._features.push(samples).features])
-        if len(self._frames) < CELL_FRAMES:
+        fresh = self._features.push(samples).features
+        self._frames, self._n_waiting = np.concatenate([self._frames, fresh]), self._n_waiting + len(fresh)
+        if self._n_waiting < CELL_FRAMES:
             return None
-        frames, self._frames = self._frames[:CELL_FRAMES], self._frames[CELL_FRAMES:]
-        self._n_cells += 1
-        self._levels.append(cell_levels(frames["level_db"])[0])
-        if not is_speech(np.array(self._levels[-1]), np.array(self._levels)) or np.abs(samples).max() < QUIETEST_PEAK:
+        self._n_cells, self._n_waiting = self._n_cells + 1, self._n_waiting - CELL_FRAMES
+        self._frames = self._frames[-_CONTEXT_CELLS * CELL_FRAMES - self._n_waiting :]
+        last = (len(self._frames) - self._n_waiting) // CELL_FRAMES - 1
+        if last not in speech_cells(self._frames) or np.abs(samples).max() < QUIETEST_PEAK:
             return None
+        frames = self._frames[last * CELL_FRAMES :][:CELL_FRAMES].copy()
         earlier = [cell.frames for cell in self._cells][-PEAK_REACH:]
         self._cells.append(_Cell(self._n_cells - 1, frames, self._scores([*earlier, frames], 1)[0]))
         self._since_look += 1
@@ -115,16 +116,15 @@ class Stream:
     def _scores(self, cells: list[Array], n_scored: int) -> Array:
         """The last cells' scores: of the UBM, which stands for anyone else, and then of those followed."""
         frames = features_of(np.concatenate(cells), self._band)[-n_scored * CELL_FRAMES :: FRAME_STEP]
-        scores = cell_scores(self._recogniser.bands[self._band].frame_ratios(frames, self._followed))
+        scores = cell_scores(self._recogniser.enrolled.frame_ratios(self._band, frames, self._followed))
         return np.hstack([np.zeros((len(scores), 1)), scores])
 
     def _look(self, run: list[_Cell]) -> Event | None:
         recogniser, self._since_look = self._recogniser, 0
-        trials = recogniser.score([np.concatenate([cell.frames for cell in run])])
-        self._follow(trials)
+        trials = recogniser.score([speech := np.concatenate([cell.frames for cell in run])])
+        self._follow(speech, trials)
         self._settled = len(run) >= _FEWEST_UNKNOWN_CELLS
-        self._offset.add(trials)
-        guess = self._offset.guess(trials)
+        guess = guess_of(trials)
         wanted = max(_KEPT_NAME_RATE, self._false_accept) if guess.person == self._person else self._false_accept
         person = guess.person if recogniser.accepts(Question.OPEN, guess.rate, wanted) else None
         if (person is None and not (self._settled and guess.is_voice)) or (self._started and person == self._person):
@@ -134,9 +134,9 @@ class Stream:
         self._start = max(run[0].index, self._start + 1)
         return Event(self.seconds, self._start / CELLS_PER_SECOND, name, guess.confidence)
 
-    def _follow(self, trials: Trials) -> None:
+    def _follow(self, speech: Array, trials: Trials) -> None:
         """Keep to the band that the stream has, and in a large database to the likeliest speakers."""
-        band, followed = self._recogniser.band_for(trials.batch[0]), np.flatnonzero(self._recogniser.present)
+        band, followed = self._recogniser.band_for(speech), np.flatnonzero(self._recogniser.present)
         if len(followed) > MOST_FOLLOWED:
             people, scores = trials.best(MOST_FOLLOWED)
             followed = np.sort(people[np.isfinite(scores)])

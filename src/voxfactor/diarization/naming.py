@@ -7,20 +7,16 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.diarization.voices import Affinity, Voice
+from voxfactor.features.quality import is_voice
 from voxfactor.parallel import ordered_map
 from voxfactor.recognition.calibration import Question, probability
 from voxfactor.recognition.recogniser import Recogniser
 from voxfactor.recognition.trials import Trials
-from voxfactor.recognition.voicelike import sounds_like_a_voice
 
-# A little more than the whole offset, since the mean is shrunk towards 0.
-_OFFSET_SHARE = 1.1
-_FULL_WEIGHT_FRAMES = 300
-_MOST_WEIGHT = 60.0
 _LOOSEST_RATE = 0.5
 # A second voice that is nearest to someone already found is theirs if it sounds like the first, and else is judged
 # more strictly.
-_LIKE_ENOUGH = 12.0
+_LIKE_ENOUGH = 5.0
 _UNLIKE_SHARE = 0.5
 
 
@@ -34,34 +30,16 @@ class Guess:
     confidence: float = 0.0
 
 
-class Offset:
-    """A room and its noise move everyone's scores alike. The rivals of each stretch of speech show by how much."""
-
-    def __init__(self) -> None:
-        self._totals: dict[str, float] = {}
-        self._weight = 0.0
-
-    def add(self, trials: Trials) -> None:
-        """Learn from the trials of one stretch."""
-        if trials.is_voice[0] and (offsets := trials.offsets()):
-            weight = min(len(trials.batch[0]) / _FULL_WEIGHT_FRAMES, 1)
-            kept = min(1.0, _MOST_WEIGHT / (self._weight + weight))  # a stream's room can change
-            self._totals = {name: kept * (self._totals.get(name, 0) + weight * each) for name, each in offsets.items()}
-            self._weight = kept * (self._weight + weight)
-
-    def guess(self, trials: Trials) -> Guess:
-        offsets = {name: _OFFSET_SHARE * total / (1 + self._weight) for name, total in self._totals.items()}
-        odds, rates = trials.calibrated(Question.OPEN, best := trials.best(1)[0], offsets)
-        return Guess(trials.is_voice[0], best.item(), rates.item(), probability(odds.item()))
+def guess_of(trials: Trials) -> Guess:
+    """From the trials of one stretch of speech."""
+    odds, rates = trials.calibrated(Question.OPEN, best := trials.best(1)[0])
+    return Guess(trials.is_voice[0], best.item(), rates.item(), probability(odds.item()))
 
 
 def guesses_of(recogniser: Recogniser, samples: Sequence[Array]) -> list[Guess]:
     if not recogniser.present.any():
-        return [Guess(sounds_like_a_voice(recogniser.settings.background, speech)) for speech in samples]
-    scored, offset = list(ordered_map(lambda speech: recogniser.score([speech]), samples)), Offset()
-    for trials in scored:
-        offset.add(trials)
-    return [*map(offset.guess, scored)]
+        return [Guess(is_voice(speech)) for speech in samples]
+    return list(ordered_map(lambda speech: guess_of(recogniser.score([speech])), samples))
 
 
 def people_of(

@@ -29,7 +29,7 @@ from voxfactor.recognition.recogniser import Recogniser
 _MOST_VOICES = 48
 _SAMPLE_FRAMES = 3000
 # Once the enrolled are named and set apart, strangers' voices can be merged more freely.
-_FINALLY_ONE_VOICE_ABOVE = 12.0
+_FINALLY_ONE_VOICE_ABOVE = 5.0
 _SHORT_CLUSTER_FRAMES = 150
 _BRIEF_FRAMES = 450
 # A turn runs on through its speaker's own short pauses, and takes in the faint start and end of its speech.

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxfactor.arrays import Array, unit_length
+from voxfactor.arrays import Array
 from voxfactor.eigenvoice.scatter import Plda
 from voxfactor.features.speech import FRAMES_PER_SECOND
 
 # The eigenspace learnt how one voice varies from stretches of 3 s. Long speech earns only so much more trust.
 _TRAINED_FRAMES = 3 * FRAMES_PER_SECOND
 _MOST_TRUST = 1.5
-_EMBEDDING_WEIGHT = 6.0
-_EMBEDDING_MIDPOINT = 3.5
+_EMBEDDING_WEIGHT = 24.0
+_EMBEDDING_MIDPOINT = 3.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Voice:
 
     n_frames: int
     ivector: Array
-    embedding: Array | None
+    embedding: Array
     person: int | None = None
 
     def joined(self, other: "Voice") -> "Voice":
@@ -31,27 +31,24 @@ class Voice:
         def mean(one: Array, another: Array) -> Array:
             return np.asarray((self.n_frames * one + other.n_frames * another) / n_frames)
 
-        embedding = None if self.embedding is None or other.embedding is None else mean(self.embedding, other.embedding)
-        return Voice(n_frames, mean(self.ivector, other.ivector), embedding, self.person)
+        return Voice(n_frames, mean(self.ivector, other.ivector), mean(self.embedding, other.embedding), self.person)
 
 
 @dataclass(frozen=True, eq=False)
 class Affinity:
-    """A log likelihood ratio of one voice against two. `scale` is that of an embedding model's cosines."""
+    """A log likelihood ratio of one voice against two. `scale` is that of the network's cosines."""
 
     plda: Plda
-    scale: tuple[float, float] | None
+    scale: tuple[float, float]
 
     def __call__(self, one: Voice, others: Sequence[Voice]) -> Array:
         everyone = [one, *others]
         counts = np.minimum([[voice.n_frames / _TRAINED_FRAMES] for voice in everyone], _MOST_TRUST)
         scorer = self.plda.scorer(np.array([voice.ivector for voice in others]), counts[1:], counts[0, 0])
         ratios: Array = scorer(one.ivector[None])[0]
-        if self.scale:
-            embeddings = unit_length(np.array([voice.embedding for voice in everyone]))
-            ratios += _EMBEDDING_WEIGHT * (
-                (embeddings[1:] @ embeddings[0] - self.scale[0]) / self.scale[1] - _EMBEDDING_MIDPOINT
-            )
+        # The product of two mean embeddings is the mean cosine between the voices' stretches: average linkage.
+        cosines = np.array([voice.embedding for voice in others]) @ one.embedding
+        ratios += _EMBEDDING_WEIGHT * ((cosines - self.scale[0]) / self.scale[1] - _EMBEDDING_MIDPOINT)
         return ratios
 
 

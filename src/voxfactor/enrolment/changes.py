@@ -5,20 +5,22 @@ that the clips and settings which it fitted on are still the stored ones, and ot
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 from voxfactor.audio.clips import Clip, map_batches
 from voxfactor.corpus.sources import split_named
-from voxfactor.enrolment.advice import advice_on
+from voxfactor.enrolment.advice import Suspect, advice_on, doubts_about, suspects_among
 from voxfactor.enrolment.loading import stored_settings
 from voxfactor.enrolment.recordings import Recording, read_recordings, stored_utterances
 from voxfactor.errors import DatabaseError, VoxfactorError
 from voxfactor.names import name_key
 from voxfactor.parallel import LONG_JOB_TASKS, ordered_map
+from voxfactor.progress import tracked
 from voxfactor.recognition.enrolled import voiceprints_of
+from voxfactor.recognition.recogniser import Recogniser
 from voxfactor.recognition.settings import Settings
 from voxfactor.store.database import Database
 from voxfactor.store.tables import StoredClip, Tables, tables
@@ -51,6 +53,7 @@ class _Draft:
     new: list[Recording]
     voiceprints: dict[str, bytes]
     advice: tuple[str, ...] = ()
+    suspects: Sequence[Suspect] = ()
 
 
 def _draft(settings: Settings, subject: str, name: str, audio: dict[str, bytes], given: Sequence[Recording]) -> _Draft:
@@ -63,16 +66,16 @@ def _draft(settings: Settings, subject: str, name: str, audio: dict[str, bytes],
         return _Draft(name, set(audio), [], {})
     clips = stored_utterances(audio, settings.filterbanks, subject)
     fresh = {digest: recording.utterance(settings.filterbanks) for digest, recording in new.items()}
-    labels = [recording.clip.label for recording in new.values()]
-    advice = advice_on(name, labels, [*fresh.values(), *clips.values()], settings.background)
+    labels, all_clips = [recording.clip.label for recording in new.values()], [*fresh.values(), *clips.values()]
+    advice, suspects = advice_on(name, labels, all_clips), suspects_among(labels, all_clips, settings)
     clips |= fresh
-    voiceprints = voiceprints_of(settings, [clips[digest].speech for digest in sorted(clips)])
-    return _Draft(name, set(audio), [*new.values()], voiceprints, advice)
+    voiceprints = voiceprints_of(settings.backends, [clips[digest].speech for digest in sorted(clips)])
+    return _Draft(name, set(audio), [*new.values()], voiceprints, advice, suspects)
 
 
 def _refitted(settings: Settings, subject: str, audio: dict[str, bytes]) -> dict[str, bytes]:
     clips = stored_utterances(audio, settings.filterbanks, subject)
-    return voiceprints_of(settings, [clip.speech for clip in clips.values()]) if clips else {}
+    return voiceprints_of(settings.backends, [clip.speech for clip in clips.values()]) if clips else {}
 
 
 def _audio(database: Database, name: str) -> dict[str, bytes]:
@@ -128,8 +131,13 @@ def _by_speaker(database: Database, named: Sequence[tuple[str, Clip]]) -> dict[s
     return groups
 
 
-def enroll(database: Database, settings: Settings, clips: Sequence[Clip], *, strict: bool) -> Iterator[Enrolment]:
-    """Enrol named clips, one speaker at a time. With `strict`, a bad clip is raised before its speaker is stored."""
+def enroll(
+    database: Database, settings: Settings, clips: Sequence[Clip], load: Callable[[], Recogniser], *, strict: bool
+) -> Iterator[Enrolment]:
+    """Enrol named clips, one speaker at a time. With `strict`, a bad clip is raised before its speaker is stored.
+
+    `load` gives those enrolled so far, with whom doubtful clips are compared.
+    """
     subject, (named, unnamed) = database.name, split_named(clips)
     groups = _by_speaker(database, named)
     if unnamed:
@@ -152,7 +160,10 @@ def enroll(database: Database, settings: Settings, clips: Sequence[Clip], *, str
     for draft, report in ordered_map(prepare, tasks, portable=True, long=long):
         draft = _commit(database, settings, draft)
         n_added, seconds = len(draft.new), sum(recording.speech_seconds for recording in draft.new)
-        yield Enrolment(report.speaker, n_added, report.n_added - n_added, seconds, report.errors, draft.advice)
+        # Loading everyone after each speaker would make a long job quadratic, so it does that only for strays.
+        suspects = [each for each in draft.suspects if each.is_stray or len(groups) < LONG_JOB_TASKS]
+        advice = (*draft.advice, *doubts_about(draft.name, suspects, load))
+        yield Enrolment(report.speaker, n_added, report.n_added - n_added, seconds, report.errors, advice)
 
 
 def remove_clip(database: Database, clip_id: int) -> StoredClip:
@@ -173,25 +184,24 @@ def remove_clip(database: Database, clip_id: int) -> StoredClip:
                 return clip
 
 
+def refit_everyone(database: Database, settings: Settings, names: Sequence[str]) -> dict[str, dict[str, bytes]]:
+    """Their voiceprints from the stored audio, by name. Nothing is written."""
+    _log.info("%s: refitting %d speaker(s) with the new models", database.name, len(names))
+    audio, long = (_audio(database, name) for name in names), len(names) >= LONG_JOB_TASKS and not settings.embedding
+    refitted = ordered_map(partial(_refitted, settings, database.name), audio, portable=True, long=long)
+    return dict(zip(names, tracked("Refitting", refitted, len(names)), strict=True))
+
+
 def rebuild(database: Database, settings: Settings) -> None:
-    """Refit everyone from the stored audio under new settings."""
+    """Refit everyone under new settings."""
     while True:
         with tables(database) as view:
             view.require_audio()
             revision, names = view.revision(), view.names()
-        _log.info("%s: refitting %d speaker(s) with the new settings", database.name, len(names))
-        audio = (_audio(database, name) for name in names)
-        refitted = list(
-            ordered_map(
-                partial(_refitted, settings, database.name),
-                audio,
-                portable=True,
-                long=len(names) >= LONG_JOB_TASKS and not settings.embedding,
-            )
-        )
+        refitted = refit_everyone(database, settings, names)
         with tables(database, write=True) as view:
             if view.revision() == revision:
                 store_settings(view, settings)
-                for name, voiceprints in zip(names, refitted, strict=True):
-                    view.set_voiceprints(name, voiceprints)
+                view.forget_tuning()
+                view.set_everyone(refitted)
                 return

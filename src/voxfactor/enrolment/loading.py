@@ -12,6 +12,7 @@ from voxfactor.errors import DatabaseError
 from voxfactor.features.bands import Band
 from voxfactor.parallel import active_cluster
 from voxfactor.recognition.background import Background
+from voxfactor.recognition.enrolled import QUALITY
 from voxfactor.recognition.impostors import Impostors
 from voxfactor.recognition.recogniser import Recogniser
 from voxfactor.recognition.settings import Settings
@@ -67,10 +68,10 @@ class _OnDemand(Sequence[bytes]):
 
 
 class Loader:
-    """Threads may share one."""
+    """Threads may share one. With `builtin`, it leaves out any method, tuning and embedding model."""
 
-    def __init__(self, database: Database) -> None:
-        self._database, self._lock = database, threading.Lock()
+    def __init__(self, database: Database, *, builtin: bool = False) -> None:
+        self._database, self._builtin, self._lock = database, builtin, threading.Lock()
         self._latest: tuple[object, Recogniser] | None = None
         self._kept: dict[str, dict[bytes, bytes]] = {}  # by a back end's key, and then by a speaker's digest
 
@@ -86,9 +87,10 @@ class Loader:
 
     def _load(self, view: Tables, settings: Settings) -> Recogniser:
         people, kept = view.people(), {}
+        settings = Settings(background=settings.background) if self._builtin else settings
         voiceprints: dict[str, Sequence[bytes]] = {}
-        backends = {each.key: each for band in Band for each in settings.backends(band).values()}
-        for key in filter(None, [*backends, view.tuned_backend()]):
+        backends = {each.key: each for each in settings.backends}
+        for key in filter(None, [QUALITY, *backends, None if self._builtin else view.tuned_backend()]):
             if len(people) > _MOST_READ_AT_ONCE and key in backends and backends[key].costly:
                 voiceprints[key] = _OnDemand(self._database, key, people)
                 continue

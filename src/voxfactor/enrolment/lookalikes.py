@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from voxfactor.enrolment.recordings import stored_utterances
+from voxfactor.features.bands import Band
 from voxfactor.parallel import batched, ordered_map
 from voxfactor.recognition.calibration import Question
 from voxfactor.recognition.recogniser import Recogniser
@@ -21,7 +22,7 @@ _SAME_BELOW_RATE = 1e-3
 
 def lookalikes(database: Database, recogniser: Recogniser, people: Iterable[int]) -> list[tuple[str, str]]:
     """Pairs of one of `people` and anyone else."""
-    gallery = recogniser.bands[recogniser.common_band].ivectors
+    gallery = recogniser.enrolled.gallery(recogniser.enrolled.plda(Band.TELEPHONE))
     suspects: dict[tuple[int, int], float] = {}
     for some in batched(people, _PEOPLE_AT_ONCE):
         for person, ratios in zip(some, gallery.scorer(gallery.ivectors[some]), strict=True):

@@ -9,6 +9,7 @@ from voxfactor.arrays import Array
 from voxfactor.audio.clips import BATCH_CLIPS, Clip
 from voxfactor.enrolment.loading import stored_settings
 from voxfactor.errors import DatabaseError, SourceError
+from voxfactor.features.bands import Band
 from voxfactor.features.utterances import Utterance, map_utterances
 from voxfactor.mce.tuning import even_pieces
 from voxfactor.names import name_key
@@ -54,11 +55,11 @@ def recalibrate(database: Database, recogniser: Recogniser, clips: Sequence[Clip
             raise SourceError(f"{clip.speaker} is enrolled; calibration needs the audio of other people", clip.subject)
     settings, n_people, scales = recogniser.settings, len(recogniser.names), {}
     if settings.embedding and settings.embedding.digest not in settings.background.familiar:
-        bands = {band: each for band, each in recogniser.bands.items() if each.has_voiceprint.any()}
-        extracts = [each.backends["embedding"].extract for each in bands.values()]
+        enrolled, bands = recogniser.enrolled, [*Band] if recogniser.enrolled.is_wide.any() else [Band.TELEPHONE]
+        extracts = [enrolled.backends[f"embedding/{band}"].extract for band in bands]
         vectors, clips = _measured(recogniser, clips, lambda batch: np.stack([each(batch) for each in extracts], 1))
-        for index, (band, enrolled) in enumerate(bands.items()):
-            scales[band] = enrolled.galleries["embedding"][0].measured_scale(vectors[:, index])
+        for index, band in enumerate(bands):
+            scales[band] = enrolled.galleries[f"embedding/{band}"][0].measured_scale(vectors[:, index])
         recogniser = Recogniser(
             settings, recogniser.names, recogniser.voiceprints, Impostors({}, scales), database.name
         )

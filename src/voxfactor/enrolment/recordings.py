@@ -13,7 +13,7 @@ from voxfactor.audio.clips import SAMPLE_RATE, Batch, Clip
 from voxfactor.audio.decode import read_blocks
 from voxfactor.backends.plda import MOST_ENROLLED_FRAMES
 from voxfactor.errors import AudioError, DatabaseError
-from voxfactor.features.front_end import FrontEnd
+from voxfactor.features.bands import Filterbanks
 from voxfactor.features.utterances import QUIETEST_PEAK, Utterance, utterance_of
 from voxfactor.parallel import spans
 
@@ -34,7 +34,7 @@ class Recording:
     speech_seconds: float
     analysed: Utterance | None
 
-    def utterance(self, front_end: FrontEnd) -> Utterance:
+    def utterance(self, front_end: Filterbanks) -> Utterance:
         return self.analysed or stored_utterances({self.digest: self.flac}, front_end, self.clip.label)[self.digest]
 
     @property
@@ -51,7 +51,7 @@ class Recording:
         )
 
 
-def read_recordings(batch: Batch, front_end: FrontEnd) -> Iterator[tuple[int, Recording | AudioError]]:
+def read_recordings(batch: Batch, front_end: Filterbanks) -> Iterator[tuple[int, Recording | AudioError]]:
     clips, n_frames = batch.clips, 0
     known: dict[str, Recording] = {}
     for index, blocks in batch.samples(_LONGEST_HOURS):
@@ -74,7 +74,7 @@ def read_recordings(batch: Batch, front_end: FrontEnd) -> Iterator[tuple[int, Re
             yield index, known[digest]
 
 
-def stored_utterances(audio: dict[str, bytes], front_end: FrontEnd, subject: str) -> dict[str, Utterance]:
+def stored_utterances(audio: dict[str, bytes], front_end: Filterbanks, subject: str) -> dict[str, Utterance]:
     """Of FLAC files by digest, and in order of digest, so that the order of enrolment changes nothing."""
     utterances = {}
     try:
@@ -88,7 +88,7 @@ def stored_utterances(audio: dict[str, bytes], front_end: FrontEnd, subject: str
     return utterances
 
 
-def _utterance(samples: Array, front_end: FrontEnd) -> Utterance | AudioError:
+def _utterance(samples: Array, front_end: Filterbanks) -> Utterance | AudioError:
     """From the samples as they are stored, so that a refit gives the same voiceprints."""
     return utterance_of(read_blocks(samples, SAMPLE_RATE, SAMPLE_RATE), front_end, MOST_ENROLLED_FRAMES)
 

@@ -12,11 +12,10 @@ from voxfactor.audio.clips import Clip
 from voxfactor.corpus.text_files import Folder, read_text
 from voxfactor.errors import SourceError
 from voxfactor.evaluation.detection import Detection, detection
-from voxfactor.features.bands import Band
 from voxfactor.features.utterances import Utterance, map_utterances
 from voxfactor.progress import reporting
 from voxfactor.recognition.calibration import Question
-from voxfactor.recognition.enrolled import voiceprints_of
+from voxfactor.recognition.enrolled import QUALITY, voiceprints_of
 from voxfactor.recognition.pipeline import MOST_TRIAL_FRAMES
 from voxfactor.recognition.recogniser import Recogniser
 from voxfactor.recognition.settings import Settings
@@ -75,11 +74,11 @@ def evaluate_pairs(
         return [Clip(folder.file(name), sample_rate=sample_rate) for name in names]
 
     def enroll(_: list[int], utterances: list[Utterance]) -> list[dict[str, bytes]]:
-        return [voiceprints_of(settings, [each.speech]) for each in utterances]
+        return [voiceprints_of(settings.backends, [each.speech]) for each in utterances]
 
     results = map_utterances(enroll, clips(firsts), front_end, MOST_TRIAL_FRAMES)
     enrolled = {name: each for name, each in zip(firsts, reporting(results), strict=True) if each}
-    keys = [backend.key for band in Band for backend in settings.backends(band).values()]
+    keys = [QUALITY, *(backend.key for backend in settings.backends)]
     voiceprints = {key: [each.get(key, b"") for each in enrolled.values()] for key in keys}
     recogniser = Recogniser(settings, [*map(str, range(len(enrolled)))], voiceprints)
     people = {name: person for person, name in enumerate(enrolled)}

@@ -8,17 +8,18 @@ from typing import ClassVar
 import numpy as np
 
 from voxfactor.arrays import Array
+from voxfactor.features import detector
 from voxfactor.features.front_end import FeatureStream, FrontEnd, deltas
-from voxfactor.features.spectra import band_powers, cepstra, cosine_transform, triangular_filters
+from voxfactor.features.spectra import band_powers, cepstra, cosine_transform, filter_centres, triangular_filters
 from voxfactor.features.speech import Frames
 
+MASKING = 0.006
 N_FBANKS = 80
+FBANK_HERTZ = filter_centres(20, 8000, N_FBANKS)
 # The output of a front end that the user chose. The bands name the other features that speakers are modelled on.
 CUSTOM = "custom"
 
 _TELEPHONE_HERTZ = (300.0, 3400.0)
-# Above all that 11 kHz audio can hold, and below where codecs and resamplers roll off.
-_HIGH_HERTZ = (5700.0, 6900.0)
 _N_DELTAS = 16
 _STEEPEST_DB = 15.0
 _DEEPEST_DB = 70.0
@@ -45,14 +46,19 @@ class Filterbanks(FrontEnd):
     wide, telephone                 each band's cepstra
     wide_deltas, telephone_deltas   the deltas of their first 16
     level_db, level_delta           the level in the telephone band, which hum and rumble do not reach
-    high_level_db                   the level from 5.7 to 6.9 kHz
-    fbank                           Kaldi's 80 log filterbanks, given a `taper` of "povey" or "hamming"
+    fbank                           Kaldi's 80 log filterbanks, with Povey's window
+    hamming_fbank                   the same with Hamming's, if that is the `taper` of an embedding model
+    chance, top_hertz, damage       the speech detector's, once `detect` has run
     custom, custom_level_db         the features and levels of a `custom` front end
+
+    Before the cepstra are taken, each filter lends a share `masking` of its power to the others, less a decibel for
+    each step. That fills the holes which codecs and low-pass filters leave where the ear does not notice them.
     """
 
     n_coefficients: int = 30
     sample_rate: int = 16000
     deltas: bool = True
+    masking: float = MASKING
     taper: str | None = None
     custom: FrontEnd | None = None
 
@@ -60,35 +66,45 @@ class Filterbanks(FrontEnd):
 
     @cached_property
     def _dtype(self) -> np.dtype[np.void]:
-        shapes: dict[str, int | tuple[()]] = dict.fromkeys(("level_db", "level_delta", "high_level_db"), ())
+        shapes: dict[str, int | tuple[()]] = dict.fromkeys(("level_db", "level_delta"), ())
         for band, (*_, n_cepstra) in _BANDS.items():
             shapes |= {band.value: n_cepstra, f"{band}_deltas": _N_DELTAS}
-        shapes |= {"fbank": N_FBANKS} if self.taper else {}
+        shapes |= dict.fromkeys(detector.OUTPUTS, ()) | dict.fromkeys(self._kaldi_tapers, N_FBANKS)
         shapes |= {CUSTOM: self.custom.n_features, "custom_level_db": ()} if self.custom else {}
         return np.dtype([(name, np.float32, shape) for name, shape in shapes.items()])
+
+    @cached_property
+    def _kaldi_tapers(self) -> dict[str, Array]:
+        size = self.window_samples
+        tapers = {"fbank": np.hanning(size) ** 0.85} | (
+            {"hamming_fbank": np.hamming(size)} if self.taper == "hamming" else {}
+        )
+        return {name: taper.astype(np.float32) for name, taper in tapers.items()}
 
     @cached_property
     def _matrices(self) -> tuple[Array, ...]:
         hertz, size = self.bin_hertz, self.window_samples
         filters = [triangular_filters(hertz, low, high, count, corner=1000) for low, high, count, _ in _BANDS.values()]
-        boxes = [(low <= hertz) & (hertz <= high) for low, high in (_TELEPHONE_HERTZ, _HIGH_HERTZ)]
+        for each in filters:
+            places = np.arange(each.shape[1])
+            each += each @ (self.masking * 10 ** (-np.abs(places[:, None] - places) / 10))
+        box = (_TELEPHONE_HERTZ[0] <= hertz) & (hertz <= _TELEPHONE_HERTZ[1])
         matrices = (
             np.blackman(size),  # its low leakage keeps the spectrum's valleys, which say much about a voice
-            np.column_stack([*filters, *boxes]),
-            np.hanning(size) ** 0.85 if self.taper == "povey" else np.hamming(size),
+            np.column_stack([*filters, box]),
             triangular_filters(hertz, 20, 8000, N_FBANKS),
             *(cosine_transform(*sizes) for _, _, *sizes in _BANDS.values()),
         )
         return tuple(matrix.astype(np.float32) for matrix in matrices)
 
     def analyse(self, windows: Array) -> Array:
-        taper, filters, kaldi_taper, kaldi_filters, *transforms = self._matrices
+        taper, filters, kaldi_filters, *transforms = self._matrices
         frames, powers = np.zeros(len(windows), self._dtype), band_powers(windows, taper, self.fft_size, filters)
         for band, transform in zip(Band, transforms, strict=True):
             frames[band], powers = cepstra(powers[:, : len(transform)], transform), powers[:, len(transform) :]
-        frames["level_db"], frames["high_level_db"] = 10 * np.log10(powers.T + _TINY)
-        if self.taper:
-            frames["fbank"] = np.log(band_powers(windows, kaldi_taper, self.fft_size, kaldi_filters) + _TINY)
+        frames["level_db"] = 10 * np.log10(powers[:, 0] + _TINY)
+        for name, kaldi_taper in self._kaldi_tapers.items():
+            frames[name] = np.log(band_powers(windows, kaldi_taper, self.fft_size, kaldi_filters) + _TINY)
         return frames
 
     def with_context(self, static: Array) -> Array:
@@ -96,6 +112,13 @@ class Filterbanks(FrontEnd):
             static[f"{band}_deltas"] = deltas(static[band][:, :_N_DELTAS])
         static["level_delta"] = deltas(static["level_db"]).clip(-_STEEPEST_DB, _STEEPEST_DB)
         return static
+
+    def sounding(self, frames: Frames) -> Array:
+        detector.detect(frames.features)
+        return super().sounding(frames)
+
+    def speech_among(self, sounds: Array) -> Array:
+        return sounds.compress(sounds["chance"] > detector.SPEECH_ABOVE)
 
     def stream(self, sample_rate: int) -> FeatureStream:
         return _StreamWithCustom(self, self.custom, sample_rate) if self.custom else super().stream(sample_rate)
@@ -125,6 +148,7 @@ class WideBand(Filterbanks):
 
     n_features = N_FEATURES[Band.WIDE]
     context_frames = (PEAK_REACH + 2) * _PEAK_FRAMES
+    sounding, speech_among = FrontEnd.sounding, FrontEnd.speech_among
 
     def with_context(self, static: Array) -> Array:
         return features_of(super().with_context(static), Band.WIDE) if len(static) else np.empty((0, 48), np.float32)
@@ -147,16 +171,3 @@ def features_of(speech: Array, output: str, most: int | None = None) -> Array:
         features = np.column_stack([speech[output], speech[f"{output}_deltas"], speech["level_delta"], below_peak])
     kept: Array = features[:: -(-len(features) // (most or len(features)))]
     return kept
-
-
-def band_of(speech: Array) -> Band:
-    """Wide if there is speech above 5.7 kHz. What upsampling leaves there is faint, and does not rise and fall."""
-    high = np.sort(speech["high_level_db"])
-    swing = min(high[-1] - high[len(high) // 10], 15)
-    return Band.WIDE if high[-1] - speech["level_db"].max() + swing > -47 else Band.TELEPHONE
-
-
-def level_range_db(speech: Array) -> float:
-    """How far the loud frames are above the quiet ones. Noise and reverberation shrink it."""
-    levels = np.sort(speech["level_db"])
-    return float(levels[-1 - len(levels) // 20] - levels[len(levels) // 10])

@@ -12,7 +12,7 @@ from voxfactor.audio.clock import is_gap
 from voxfactor.audio.decode import LONGEST_HOURS, Audio
 from voxfactor.audio.resample import Resampler
 from voxfactor.errors import AudioError, SettingsError
-from voxfactor.features.speech import FRAMES_PER_SECOND, Frames, SpeechGate
+from voxfactor.features.speech import FRAMES_PER_SECOND, Frames, Gate, sounding_mask
 from voxfactor.parallel import ordered_map, spans
 
 _WINDOW_SECONDS = 0.025
@@ -73,6 +73,14 @@ class FrontEnd(ABC):
         """The static features of consecutive frames -> their features, (T, n_features)."""
         return np.hstack([static, deltas(static)]) if self.deltas else static
 
+    def sounding(self, frames: Frames) -> Array:
+        """Which frames of one analysis window are not silent."""
+        return sounding_mask(frames.levels_db, self.speech_range_db)
+
+    def speech_among(self, sounds: Array) -> Array:
+        """The papers' front ends take every sound for speech."""
+        return sounds
+
     def stream(self, sample_rate: int) -> "FeatureStream":
         """A stream that takes mono samples at `sample_rate` in chunks of any size."""
         return FeatureStream(self, sample_rate)
@@ -89,7 +97,7 @@ class FrontEnd(ABC):
             if error.cause != NO_SAMPLES:  # those have no frames
                 raise
         frames = Frames.joined([*parts, stream.flush()])
-        return SpeechGate(self.speech_range_db).push(frames, last=True) if speech_only else frames.features
+        return Gate(self.sounding).push(frames, last=True) if speech_only else frames.features
 
 
 def deltas(values: Array) -> Array:

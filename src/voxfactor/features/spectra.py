@@ -9,6 +9,12 @@ _FLOOR = 1e-9  # of the frame's strongest band
 _SMALLEST = np.finfo(np.float32).tiny
 
 
+def filter_centres(lowest: float, highest: float, count: int) -> Array:
+    """Those of `triangular_filters` on the mel scale, in Hz."""
+    centres: Array = 700 * np.expm1(np.linspace(np.log1p(lowest / 700), np.log1p(highest / 700), count + 2))[1:-1]
+    return centres
+
+
 def triangular_filters(bin_hertz: Array, lowest: float, highest: float, count: int, corner: float = 700.0) -> Array:
     """(bins, count), evenly spaced on a scale that is linear below `corner` Hz. 700 gives the mel scale."""
     edges = np.linspace(np.log1p(lowest / corner), np.log1p(highest / corner), count + 2)

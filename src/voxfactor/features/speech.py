@@ -1,6 +1,6 @@
-"""Speech detection from frame levels. Only differences of level count, so gain changes nothing."""
+"""Frames, and the gate that drops the silent ones. Only differences of level count, so gain changes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -36,8 +36,8 @@ class Frames:
         return Frames(self.features[which], self.levels_db[which])
 
 
-def speech_mask(levels_db: Array, range_db: float) -> Array:
-    """Which frames of one analysis window are speech."""
+def sounding_mask(levels_db: Array, range_db: float) -> Array:
+    """Which frames of one analysis window are neither silence nor a steady sound."""
     sounding = np.sort(levels_db[np.isfinite(levels_db)])
     if len(sounding) < 10:
         return np.zeros(len(levels_db), bool)
@@ -46,19 +46,22 @@ def speech_mask(levels_db: Array, range_db: float) -> Array:
     return mask
 
 
-class SpeechGate:
-    """Keeps a stream's speech frames, judging 30 s at a time. The last window takes in a short remainder."""
+class Gate:
+    """Keeps those of a stream's frames that `keeps` picks, judging 30 s at a time.
 
-    def __init__(self, range_db: float) -> None:
+    The last window takes in a short remainder.
+    """
+
+    def __init__(self, keeps: Callable[[Frames], Array]) -> None:
         self._held: list[Frames] = []
-        self._range_db = range_db
+        self._keeps = keeps
 
     def push(self, frames: Frames, *, last: bool = False) -> Array:
-        """The features of the speech in the windows that these frames complete."""
+        """The features that are kept of the windows that these frames complete."""
         frames = Frames.joined([*self._held, frames])
         ends = [*range(0, max(len(frames) - _WINDOW_FRAMES, 0) + 1, _WINDOW_FRAMES), *([len(frames)] if last else [])]
-        is_speech = np.zeros(len(frames), bool)
+        kept = np.zeros(len(frames), bool)
         for start, stop in pairwise(ends):
-            is_speech[start:stop] = speech_mask(frames.levels_db[start:stop], self._range_db)
+            kept[start:stop] = self._keeps(frames[start:stop])
         self._held = [frames[ends[-1] :]]
-        return frames.features.compress(is_speech, axis=0)
+        return frames.features.compress(kept, axis=0)

@@ -11,7 +11,7 @@ from voxfactor.audio.clips import BATCH_CLIPS, SAMPLE_RATE, Batch, Clip, map_bat
 from voxfactor.errors import AudioError, NoSpeechError
 from voxfactor.features.bands import Filterbanks
 from voxfactor.features.front_end import FrontEnd
-from voxfactor.features.speech import FRAMES_PER_SECOND, SpeechGate
+from voxfactor.features.speech import FRAMES_PER_SECOND, Gate
 from voxfactor.parallel import batched
 
 Result = TypeVar("Result")
@@ -62,33 +62,40 @@ class SpeechSample:
 
 
 class _Analysis:
-    """One clip on its way from samples to an utterance."""
+    """One clip on its way from samples to an utterance. Its other sounds stand in if it has no speech."""
 
     def __init__(self, front_end: FrontEnd, most_frames: float) -> None:
-        self._stream, self._gate = front_end.stream(SAMPLE_RATE), SpeechGate(front_end.speech_range_db)
-        self._sample, self._held = SpeechSample(most_frames), np.empty(0, np.float32)
-        self._n_samples, self._audible = 0, False
+        self._front_end = front_end
+        self._stream, self._gate = front_end.stream(SAMPLE_RATE), Gate(front_end.sounding)
+        self._speech, self._sounds = SpeechSample(most_frames), SpeechSample(most_frames)
+        self._held, self._n_samples, self._audible = np.empty(0, np.float32), 0, False
 
     def push(self, samples: Array) -> None:
         self._n_samples += len(samples)
         self._audible = self._audible or bool(abs(samples).max(initial=0) >= QUIETEST_PEAK)
         self._held = np.concatenate([self._held, samples])
         if len(self._held) >= _HELD_SAMPLES:
-            self._sample.add(self._gate.push(self._stream.push(self._held)))
-            self._held = self._held[:0]
+            self._analyse(last=False)
+
+    def _analyse(self, *, last: bool) -> None:
+        sounds, self._held = self._gate.push(self._stream.push(self._held, last=last), last=last), self._held[:0]
+        self._speech.add(self._front_end.speech_among(sounds))
+        if self._speech.n_frames < _FEWEST_SPEECH_FRAMES:
+            self._sounds.add(sounds)
 
     def finish(self) -> Utterance | NoSpeechError:
-        self._sample.add(self._gate.push(self._stream.push(self._held, last=True), last=True))
+        self._analyse(last=True)
+        sample = self._sounds if self._speech.n_frames < _FEWEST_SPEECH_FRAMES else self._speech
         seconds = self._n_samples / SAMPLE_RATE
         if seconds < _SHORTEST_CLIP_SECONDS:
             return NoSpeechError(f"too short: {seconds:.3f} s of audio, and a clip needs {_SHORTEST_CLIP_SECONDS} s")
-        if self._sample.n_frames < _FEWEST_SPEECH_FRAMES or not self._audible:
+        if sample.n_frames < _FEWEST_SPEECH_FRAMES or not self._audible:
             return NoSpeechError(f"no speech found in {seconds:.1f} s of audio")
-        return Utterance(self._sample.frames, self._sample.n_frames)
+        return Utterance(sample.frames, sample.n_frames)
 
 
 def utterance_of(
-    blocks: Iterable[Array], front_end: FrontEnd, most_frames: float = np.inf
+    blocks: Iterable[Array], front_end: Filterbanks, most_frames: float = np.inf
 ) -> Utterance | NoSpeechError:
     analysis = _Analysis(front_end, most_frames)
     for block in blocks:
@@ -132,5 +139,5 @@ def map_utterances(
             if usable := {index: each for index, each in some if isinstance(each, Utterance)}:
                 yield from zip(usable, work([*usable], [*usable.values()]), strict=True)
 
-    # A taper means a network, which takes most of the time and leaves Python's lock free.
+    # A taper means an embedding model, which takes most of the time and leaves Python's lock free.
     return map_batches(results, clips, processes=not front_end.taper)

@@ -20,7 +20,7 @@ _EXTRA = "extra."
 
 
 def write_mixtures(file: IO[bytes], mixtures: Sequence[Mixture], header: Mapping[str, Any], **extras: Array) -> None:
-    """Write mixtures with a JSON header, and any further arrays of floats."""
+    """Write mixtures with a JSON header, and any further arrays of floats or bytes."""
     header = {"voxfactor_format": 1, **header, "n_mixtures": len(mixtures)}
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
     for index, mixture in enumerate(mixtures):
@@ -40,7 +40,7 @@ def read_mixtures(file: IO[bytes], subject: str) -> tuple[list[Mixture], dict[st
             if header["voxfactor_format"] > LATEST_FORMAT:
                 raise ModelFileError("was saved by a newer voxfactor; upgrade to read it", subject)
             extras = {name.removeprefix(_EXTRA): arrays[name] for name in arrays if name.startswith(_EXTRA)}
-            if not all(array.dtype.kind == "f" and np.isfinite(array).all() for array in extras.values()):
+            if not all(array.dtype.kind in "fu" and np.isfinite(array).all() for array in extras.values()):
                 raise ValueError("an array has impossible values")
             return [_mixture(arrays, f"{index}.") for index in range(header["n_mixtures"])], header, extras
     except (ValueError, KeyError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:

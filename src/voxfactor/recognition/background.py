@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import os
 import weakref
 from collections.abc import Mapping
@@ -13,24 +14,24 @@ from typing import Any
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.backends.embedding import CROP_FRAMES
 from voxfactor.backends.protocol import VoiceModel
 from voxfactor.eigenvoice.scatter import Plda
 from voxfactor.eigenvoice.space import Eigenspace
 from voxfactor.errors import ModelFileError, system_cause
-from voxfactor.features.bands import CUSTOM, N_FEATURES, Band, WideBand
+from voxfactor.features.bands import CUSTOM, MASKING, N_FEATURES, Band, WideBand
 from voxfactor.features.catalogue import from_plain, to_plain
 from voxfactor.features.front_end import FrontEnd
 from voxfactor.files import replacing
 from voxfactor.mixture.archive import LATEST_FORMAT, read_mixtures, write_mixtures
 from voxfactor.mixture.model import Factored, Mixture
 from voxfactor.recognition.calibration import Calibration
-from voxfactor.recognition.fusion import N_CONDITIONS, Fusion
 from voxfactor.recognition.impostors import Scales, scales_from
 
 BUNDLED = Path(__file__).parent.parent / "models" / "background.npz"
-# Each band has a calibration for each of these sets of scores.
-SCORE_SETS = {"builtin": ("mfa", "plda"), "embedded": ("mfa", "plda", *CROP_FRAMES)}
+# Release 0.1 had one set of mixtures and no network. An export holds no audio, so it keeps those, with these.
+FORMAT_1_CALIBRATIONS = BUNDLED.with_name("format-1.json")
+# The names of the calibrations: without an embedding model, and with one.
+BUILTIN, EMBEDDED = "builtin", "embedded"
 
 # Before a band, this marks the eigenspace of a corpus that is too small to replace the one that auto fuses.
 CORPUS = "corpus-"
@@ -44,17 +45,19 @@ _loaded: "weakref.WeakValueDictionary[str, Background]" = weakref.WeakValueDicti
 class Background:
     """Two are equal when their files are. `provenance` says what it was trained on, and how.
 
-    `models` are by the front end's output, `calibrations` by band and set of scores, and `familiar` has the scales of
-    embedding models by their files' digests. A file of format 1 has only a model of a custom `front_end`.
+    `models` are by the front end's output, `network` is an ONNX file, and `familiar` has the scales of embedding
+    models by their files' digests. A file of format 1 has only a model of a custom `front_end`.
     """
 
     digest: str
     data: bytes = field(compare=False, repr=False)
     models: Mapping[str, VoiceModel] = field(compare=False, repr=False)
-    calibrations: Mapping[tuple[Band, str], Calibration] = field(compare=False, repr=False)
+    network: bytes = field(compare=False, repr=False)
+    calibrations: Mapping[str, Calibration] = field(compare=False, repr=False)
     familiar: Mapping[str, Scales] = field(compare=False, repr=False)
     provenance: dict[str, Any] = field(compare=False)
     front_end: FrontEnd = field(compare=False)
+    masking: float = field(compare=False)
 
     @property
     def space(self) -> Eigenspace:
@@ -67,44 +70,49 @@ class Background:
             return CUSTOM, self.models[CUSTOM]
         return band, self.models.get(CORPUS + band, self.models[band])
 
+    def __reduce__(self) -> tuple[object, tuple[bytes]]:
+        return _from_data, (self.data,)
+
     @classmethod
     def of(
         cls,
         models: Mapping[str, VoiceModel],
-        calibrations: Mapping[tuple[Band, str], Calibration],
+        network: bytes,
+        calibrations: Mapping[str, Calibration],
         familiar: Mapping[str, Scales],
         provenance: dict[str, Any],
         custom: FrontEnd | None = None,
+        masking: float = MASKING,
     ) -> "Background":
         mixtures: dict[str, Mixture] = {}
-        arrays: dict[str, Any] = {}
+        arrays: dict[str, Any] = {"network": np.frombuffer(network, np.uint8)}
         for output, model in models.items():
             mixtures |= ({f"{output}.ubm": model.ubm} if model.ubm else {}) | {
                 f"{output}.space": model.space.background
             }
             parts = {"voices": model.space.voices.astype(np.float16), **vars(model.plda)}
+            parts |= {f"cohort.{name}": vectors.astype(np.float16) for name, vectors in model.cohorts.items()}
             arrays |= {f"{output}.{name}": array for name, array in parts.items()}
-        for (band, kind), calibration in calibrations.items():
-            parts = vars(calibration) | {"fusion": calibration.fusion.weights}
-            arrays |= {f"{band}.{kind}.{name}": array for name, array in parts.items()}
         header = {
             "voxfactor_format": LATEST_FORMAT,
             "background": provenance,
             "mixtures": [*mixtures],
             "prior_strengths": {output: model.prior_strength for output, model in models.items()},
-            "scores": {kind: calibration.fusion.names for (_, kind), calibration in calibrations.items()},
+            "calibrations": {kind: calibration.to_plain() for kind, calibration in calibrations.items()},
             "familiar": familiar,
+            "masking": masking,
         }
         file = io.BytesIO()
         write_mixtures(file, [*mixtures.values()], header | (to_plain(custom) if custom else {}), **arrays)
         return cls.from_bytes(file.getvalue(), "the new background model")
 
     def completed(self, other: "Background") -> "Background":
-        """A model of format 1, with the bands and the calibrations that it lacks taken from another."""
-        if self.calibrations:
-            return self
-        models = {**other.models, **self.models}
-        return Background.of(models, other.calibrations, other.familiar, self.provenance, self.front_end)
+        """The other one, with any custom front end's model that this one has."""
+        if CUSTOM not in self.models:
+            return other
+        models = {**other.models, CUSTOM: self.models[CUSTOM]}
+        rest = other.network, other.calibrations, other.familiar, self.provenance, self.front_end, other.masking
+        return Background.of(models, *rest)
 
     @classmethod
     def from_bytes(cls, data: bytes, subject: str) -> "Background":
@@ -115,19 +123,17 @@ class Background:
             if header["voxfactor_format"] == 1:
                 header, arrays = _from_format_1(header, arrays)
             named = dict(zip(header["mixtures"], mixtures, strict=True))
-            front_end = from_plain(header) if CUSTOM in header["prior_strengths"] else WideBand()
+            masking = float(header["masking"])
+            front_end = from_plain(header) if CUSTOM in header["prior_strengths"] else WideBand(masking=masking)
             n_features = N_FEATURES | {CUSTOM: front_end.n_features}
             models = {
                 output: _model(output, n_features[output.removeprefix(CORPUS)], float(strength), named, arrays)
                 for output, strength in header["prior_strengths"].items()
             }
-            calibrations = {
-                (band, kind): _calibration(tuple(names), f"{band}.{kind}.", arrays)
-                for kind, names in header["scores"].items()
-                for band in Band
-            }
+            calibrations = {kind: Calibration.from_plain(each) for kind, each in header["calibrations"].items()}
             familiar = {model: scales_from(scales) for model, scales in header["familiar"].items()}
-            background = cls(digest, data, models, calibrations, familiar, dict(header["background"]), front_end)
+            network, provenance = arrays["network"].tobytes(), dict(header["background"])
+            background = cls(digest, data, models, network, calibrations, familiar, provenance, front_end, masking)
         except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
             raise ModelFileError(f"is damaged or is not a background model ({error})", subject) from error
         return _loaded.setdefault(digest, background)
@@ -150,19 +156,24 @@ class Background:
 bundled_background = cache(Background.load)
 
 
+def _from_data(data: bytes) -> Background:
+    return Background.from_bytes(data, "the background model")
+
+
 def _from_format_1(header: dict[str, Any], arrays: dict[str, Array]) -> tuple[dict[str, Any], dict[str, Array]]:
     """Format 1 had two kinds of file: one eigenspace of a custom front end, and the bands with their calibrations."""
+    header, no_network = header | {"masking": 0}, {"network": np.empty(0, np.uint8)}
     if "background" in header:
-        layout = {"mixtures": ["custom.space"], "prior_strengths": {CUSTOM: 1}, "scores": {}, "familiar": {}}
-        return header | layout, {f"custom.{name}": array for name, array in arrays.items()}
+        layout = {"mixtures": ["custom.space"], "prior_strengths": {CUSTOM: 1}, "calibrations": {}, "familiar": {}}
+        return header | layout, no_network | {f"custom.{name}": array for name, array in arrays.items()}
     if "familiar" not in header:
         raise ValueError("it holds another kind of model")
     layout = {
         "mixtures": ["wide.ubm", "wide.space", "telephone.ubm", "telephone.space"],
         "prior_strengths": {"wide": 0.3, "telephone": 0.3},
-        "scores": {"builtin": ("mfa", "plda"), "embedded": ("mfa", "plda", "embedding-1s", "embedding-3s")},
+        "calibrations": json.loads(FORMAT_1_CALIBRATIONS.read_bytes()),
     }
-    return header | layout | {"background": {}}, arrays
+    return header | layout | {"background": {}}, no_network | arrays
 
 
 def _model(
@@ -171,18 +182,15 @@ def _model(
     mixture, voices = mixtures[f"{output}.space"], arrays[f"{output}.voices"]
     ubm = mixtures[f"{output}.ubm"] if output in N_FEATURES else None
     plda = Plda(*(arrays[f"{output}.{name}"].astype(np.float64) for name in ("centre", "axes", "between")))
-    size = voices.shape[-1:]
+    prefix, size = f"{output}.cohort.", voices.shape[-1:]
+    cohorts = {key.removeprefix(prefix): each.astype("f4") for key, each in arrays.items() if key.startswith(prefix)}
     shapes = (voices.shape, plda.centre.shape, plda.axes.shape, plda.between.shape, mixture.n_features)
     fits = not ubm or (isinstance(ubm.covariance, Factored) and ubm.n_features == n_features)
+    fits &= all(each.ndim == 2 for each in cohorts.values()) and cohorts.get("plda", plda.axes).shape[1:] == size
     if not fits or shapes != ((mixture.n_components, n_features, *size), size, size * 2, size, n_features):
         raise ValueError("its arrays do not fit together")
     if plda.between.min() < 0:
         raise ValueError("its arrays have impossible values")
     if mixture.n_components * size[0] ** 2 > _MOST_GRAM_ENTRIES:
         raise ValueError("components times the square of eigenvoices is above the limit of 2**28")
-    return VoiceModel(Eigenspace(mixture, voices.astype(np.float32)), plda, prior_strength, ubm)
-
-
-def _calibration(names: tuple[str, ...], prefix: str, arrays: Mapping[str, Array]) -> Calibration:
-    fusion = Fusion(names, arrays[prefix + "fusion"].reshape(len(names) + 1, N_CONDITIONS))
-    return Calibration(fusion, *(arrays[prefix + name] for name in ("odds", "thresholds", "level")))
+    return VoiceModel(Eigenspace(mixture, voices.astype(np.float32)), plda, prior_strength, ubm, cohorts)

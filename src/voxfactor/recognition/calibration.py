@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.recognition.fusion import N_CONDITIONS, Fusion, Scores
 
-# The smallest database of each size that is calibrated on its own. Rivals tell more as they grow in number.
-SIZES = (1, 2, 3, 5, 9, 21)
 N_RIVALS = 8
-# Thresholds are learnt at these false-accept rates, and run straight in the logarithm of any other.
-LEARNT_RATES = (0.05, 0.01)
+# The last of the regressors say nothing of the voice, and set the thresholds too.
+N_SETTING = N_CONDITIONS + 2
+N_REGRESSORS = 7 + N_SETTING
 
 
 class Question(IntEnum):
@@ -23,61 +24,79 @@ class Question(IntEnum):
     CLOSED = 2
 
 
-def cohort_of(fused: Array, n_enrolled: int) -> Array:
+def leaders_of(fused: Array, n_enrolled: int) -> Array:
     """Each clip's best speakers, (n, at most 9): as many as leave any one of them a full set of rivals."""
     return np.argsort(-fused, axis=1, kind="stable")[:, : min(N_RIVALS + 1, n_enrolled) if n_enrolled > 1 else 0]
 
 
-def regressors(fusion: Fusion, scores: Scores, chosen: Array, cohort: Array, n_enrolled: int) -> tuple[Array, Array]:
-    """For `chosen` speakers, (n, C): what their log odds are linear in, (n, C, P), and their thresholds, (n, C, 5).
+def regressors(fusion: Fusion, scores: Scores, chosen: Array, leaders: Array, n_enrolled: int) -> Array:
+    """What the log odds of the `chosen` speakers, (n, C), are linear in: (n, C, 15).
 
-    The first has the speaker's fused score, their best rival's, their rivals' mean, the back ends' scores and 1, each
-    times every condition. When everyone scores high, as through a shared microphone, the rivals show it.
-    The second has the conditions. Both end with the logarithm of the number enrolled.
+    They are the speaker's lead over the rivals; the fused score and the mixtures' part of it; those two and the rivals'
+    mean, times a weight that grows with their number; what that mean owes to their being the best of many; and then the
+    conditions, that weight, and whether there is no rival. A shared microphone raises everyone's scores, and the
+    mixtures' most of all.
     """
-    own, n_rivals = scores.of(chosen), cohort.shape[1] - 1
-    best = mean = np.zeros(chosen.shape)
-    if n_rivals > 0:
-        is_rival, fused = cohort[:, None] != chosen[:, :, None], fusion(scores.of(cohort))[:, None]
+    own, n_rivals = scores.of(chosen), max(leaders.shape[1] - 1, 0)
+    fused, mixtures, weight = fusion(own), fusion.part(own, "mfa"), n_rivals / (n_rivals + 2)
+    lead = mean = np.zeros(chosen.shape)
+    if n_rivals:
+        is_rival, theirs = leaders[:, None] != chosen[:, :, None], fusion(scores.of(leaders))[:, None]
         is_rival &= is_rival.cumsum(-1) <= n_rivals
-        best, mean = np.where(is_rival, fused, -np.inf).max(-1), (is_rival * fused).sum(-1) / n_rivals
-    terms = own.terms(fusion(own), best, mean, *(own.values[name] for name in fusion.names))
-    size = np.full((*chosen.shape, 1), np.log(n_enrolled))
-    return np.dstack([terms, size]), np.dstack([own.conditions, size])
+        lead = fused - np.logaddexp.reduce(np.where(is_rival, theirs, -np.inf), -1)
+        mean = (is_rival * theirs).sum(-1) / n_rivals
+    columns = lead, fused, mixtures, weight * fused, weight * mixtures, weight * mean, _selection(n_enrolled)
+    company = np.broadcast_to([weight, not n_rivals], (*chosen.shape, 2))
+    return np.dstack([*np.broadcast_arrays(*columns), own.conditions, company])
+
+
+def _selection(n_enrolled: int) -> float:
+    """The expected mean of the best rivals, if scores were standard normal. It carries the fit to any size."""
+    share, normal = N_RIVALS / max(n_enrolled - 1, 1), NormalDist()
+    return normal.pdf(normal.inv_cdf(share)) / share if share < 1 else 0.0
+
+
+def prior_odds(question: Question, n_enrolled: int) -> float:
+    """The log odds that it is one given person and not a stranger, if half of all clips are strangers'."""
+    return -float(np.log(n_enrolled)) if question is Question.OPEN else 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """For one band and one set of scores. The first axis of `odds` and `thresholds` follows `SIZES`.
+    """`odds`, (3, 15), has a logistic regression for each question.
 
-    `odds`, (sizes, 3, P), has a logistic regression for each question. `thresholds`, (sizes, 2, 2, 5), has for OPEN
-    and CLAIM the quantile regressions of the log odds that impostors pass at `LEARNT_RATES`.
-    `level`, (V,), has those impostors' usual scores.
+    `thresholds`, (2, 9), is for OPEN and CLAIM. Impostors pass given log odds at a rate whose own log odds are linear
+    in those, and in the last eight regressors.
     """
 
     fusion: Fusion
     odds: Array
     thresholds: Array
-    level: Array
-
-    def __post_init__(self) -> None:
-        n_scores, n_sizes = len(self.fusion.names), len(SIZES)
-        wanted = (n_sizes, 3, (n_scores + 4) * N_CONDITIONS + 1), (n_sizes, 2, 2, N_CONDITIONS + 1), (n_scores,)
-        if (self.odds.shape, self.thresholds.shape, self.level.shape) != wanted:
-            raise ValueError("its calibration has the wrong shape")
 
     def __call__(
-        self, question: Question, scores: Scores, chosen: Array, cohort: Array, n_enrolled: int
+        self, question: Question, scores: Scores, chosen: Array, leaders: Array, n_enrolled: int
     ) -> tuple[Array, Array]:
         """The `chosen` speakers' log odds, (n, C), and the share of impostors' clips that would do as well."""
-        size = np.searchsorted(SIZES, n_enrolled, side="right") - 1
-        terms, conditions = regressors(self.fusion, scores, chosen, cohort, n_enrolled)
-        odds = np.vecdot(terms, self.odds[size, question])
+        terms = regressors(self.fusion, scores, chosen, leaders, n_enrolled)
+        odds = np.vecdot(terms, self.odds[question]) + prior_odds(question, n_enrolled)
         if question is Question.CLOSED:
             return odds if n_enrolled > 1 else np.full(odds.shape, np.inf), np.zeros(odds.shape)
-        loose, strict = (np.vecdot(conditions, line) for line in self.thresholds[size, question])
-        steps = (odds - loose) / np.maximum(strict - loose, 0.5)
-        return odds, np.exp(np.minimum(np.log(LEARNT_RATES[0]) + steps * np.log(LEARNT_RATES[1] / LEARNT_RATES[0]), 0))
+        return odds, np.exp(-np.logaddexp(0, -np.vecdot(rate_regressors(odds, terms), self.thresholds[question])))
+
+    def to_plain(self) -> dict[str, Any]:
+        arrays = {"fusion": self.fusion.weights, "odds": self.odds, "thresholds": self.thresholds}
+        return {"scores": self.fusion.names} | {name: array.round(5).tolist() for name, array in arrays.items()}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "Calibration":
+        names = tuple(map(str, plain["scores"]))
+        shapes = {"fusion": (len(names) + 1, N_CONDITIONS), "odds": (3, N_REGRESSORS), "thresholds": (2, 1 + N_SETTING)}
+        weights, odds, thresholds = (np.asarray_chkfinite(plain[name], float).reshape(shapes[name]) for name in shapes)
+        return cls(Fusion(names, weights), odds, thresholds)
+
+
+def rate_regressors(odds: Array, terms: Array) -> Array:
+    return np.concatenate([odds[..., None], terms[..., -N_SETTING:]], axis=-1)
 
 
 def probability(log_odds: float) -> float:

@@ -1,59 +1,86 @@
-"""Everyone's voiceprints in one band: how they are made, and how the back ends score a batch of clips against them."""
+"""Everyone's voiceprints: how they are made, and how the back ends score a batch of clips against them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.backends.mfa import MfaBackend
-from voxfactor.backends.plda import Ivectors, PldaBackend
-from voxfactor.backends.protocol import TUNED, Backend
+from voxfactor.backends.plda import PldaBackend
+from voxfactor.backends.protocol import TUNED, Backend, voiceprint_rows
 from voxfactor.errors import DatabaseError, ModelFileError
-from voxfactor.features.bands import Band, band_of, level_range_db
+from voxfactor.features.bands import Band
+from voxfactor.features.quality import quality_of, top_hertz, wide_share
 from voxfactor.parallel import single_threaded_blas
 from voxfactor.recognition.fusion import Scores
-from voxfactor.recognition.settings import Settings
 
 # By a back end's key, every speaker's voiceprint.
 Voiceprints: TypeAlias = Mapping[str, Sequence[bytes]]
 
+# The key under which the quality of a speaker's widest speech is kept among their voiceprints.
+QUALITY = "quality"
+
 _LEAST_WIDE_FRAMES = 500
+_LIKE_HERTZ = 1000
 
 
 def speech_by_band(clips: Sequence[Array]) -> dict[Band, list[Array]]:
-    """All of a speaker's clips serve the telephone band. The wide band needs more than a few seconds of wide ones."""
-    wide = [speech for speech in clips if band_of(speech) is Band.WIDE]
-    enough = sum(map(len, wide)) >= min(_LEAST_WIDE_FRAMES, sum(map(len, clips)) / 2)
-    return ({Band.WIDE: wide} if enough else {}) | {Band.TELEPHONE: list(clips)}
+    """All of a speaker's clips serve the telephone band.
+
+    The wide band takes those that are about as wide as the widest few seconds, if it counts at their bandwidth.
+    """
+    tops, lengths = np.array([(top_hertz(speech), len(speech)) for speech in clips]).T
+    order = np.argsort(-tops)
+    top = tops[order][np.searchsorted(lengths[order].cumsum(), min(_LEAST_WIDE_FRAMES, lengths.sum() / 2))]
+    wide = [speech for speech, its_top in zip(clips, tops, strict=True) if its_top > top - _LIKE_HERTZ]
+    return ({Band.WIDE: wide} if wide_share(top, "fbank") else {}) | {Band.TELEPHONE: list(clips)}
 
 
 @single_threaded_blas()
-def voiceprints_of(settings: Settings, clips: Sequence[Array]) -> dict[str, bytes]:
-    """One speaker's, by their back ends' keys. A back end that serves both bands is enrolled once, on everything."""
-    speech = {band: np.concatenate(parts) for band, parts in speech_by_band(clips).items()}
-    backends = {each.key: (each, band) for band in speech for each in settings.backends(band).values()}
-    return {key: backend.enroll(speech[band]) for key, (backend, band) in backends.items()}
+def voiceprints_of(backends: Iterable[Backend], clips: Sequence[Array]) -> dict[str, bytes]:
+    """One speaker's, by their back ends' keys."""
+    speech: dict[str, Array] = {band: np.concatenate(parts) for band, parts in speech_by_band(clips).items()}
+    everything = speech[Band.TELEPHONE]
+    usable = (each for each in backends if each.output != Band.WIDE or Band.WIDE in speech)
+    voiceprints = {each.key: each.enroll(speech.get(each.output, everything)) for each in usable}
+    return voiceprints | {QUALITY: quality_of(speech.get(Band.WIDE, everything)).astype("<f4").tobytes()}
 
 
 class Enrolled:
-    """Some back ends, each with its gallery of the same S speakers. `subject` names their database in errors."""
+    """Some back ends by their keys, each with its gallery of the same S speakers.
+
+    `qualities`, (S, 3), has those of their speech, and `subject` names their database in errors.
+    """
 
     def __init__(self, backends: Iterable[Backend], voiceprints: Voiceprints, subject: str = "") -> None:
         self._subject = subject
-        self.backends = {backend.name: backend for backend in backends}
-        for name, backend in list(self.backends.items()):
-            if (tuned := replace(backend, name=TUNED + name)).key in voiceprints:
-                self.backends[tuned.name] = tuned
+        self.backends = {backend.key: backend for backend in backends}
+        for key, backend in list(self.backends.items()):
+            if TUNED + key in voiceprints:
+                self.backends[TUNED + key] = replace(backend, name=TUNED + backend.name)
                 if not backend.costly:  # only a costly one's score is calibrated, and so needed beside the tuned
-                    del self.backends[name]
+                    del self.backends[key]
         with self._reading():
-            self.galleries = {name: each.gallery(voiceprints[each.key]) for name, each in self.backends.items()}
-        self.plda, self.mfa = cast(PldaBackend, self.backends["plda"]), cast(MfaBackend, self.backends["mfa"])
-        self.ivectors: Ivectors = self.galleries["plda"]
-        self.has_voiceprint: Array = self.ivectors.n_frames > 0
+            self.galleries = {key: each.gallery(voiceprints[key]) for key, each in self.backends.items()}
+            self.qualities = voiceprint_rows(voiceprints[QUALITY], 3)
+        self.is_wide: Array = wide_share(self.qualities[:, 1]) > 0.5
+
+    @property
+    def common_band(self) -> Band:
+        """The widest that suits everyone."""
+        return Band.WIDE if self.is_wide.all() else Band.TELEPHONE
+
+    def plda(self, band: Band) -> PldaBackend:
+        return cast(PldaBackend, self.backends[f"plda/{band}"])
+
+    def mfa(self, band: Band) -> MfaBackend:
+        return cast(MfaBackend, self.backends[f"mfa/{band}"])
+
+    def gallery(self, backend: Backend) -> Any:
+        return self.galleries[backend.key]
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -64,20 +91,23 @@ class Enrolled:
 
     def conditions(self, batch: Sequence[Array]) -> Scores:
         """The trials of some clips' speech, as yet with no scores."""
-        clips = np.array([(len(speech), level_range_db(speech)) for speech in batch])
-        return Scores({}, clips[:, :1], clips[:, 1:], self.ivectors.n_frames[None])
+        return Scores({}, np.array([*map(quality_of, batch)])[:, None], self.qualities[None])
 
     def scored(self, scores: Scores, batch: Sequence[Array], wanted: Array, *, costly: bool) -> Scores:
-        """With those of the back ends that are `costly`, or of the others."""
+        """With those of the back ends that are `costly`, or of the others, for the trials in which they count."""
         values = dict(scores.values)
-        for name, backend in self.backends.items():
-            if backend.costly == costly:
-                extracted = backend.extract(batch)
+        for key, backend in self.backends.items():
+            counted = wanted & (scores.share(key) > 0)
+            if backend.costly == costly and len(clips := np.flatnonzero(counted.any(1))):
+                extracted = backend.extract([batch[clip] for clip in clips.tolist()])
                 with self._reading():
-                    values |= backend.score(extracted, self.galleries[name], wanted)
+                    found = backend.score(extracted, self.galleries[key], counted[clips])
+                for name, rows in found.items():
+                    values[f"{name}/{backend.output}"] = whole = np.zeros(wanted.shape)
+                    whole[clips] = rows
         return replace(scores, values=values)
 
-    def frame_ratios(self, frames: Array, speakers: Iterable[int]) -> Array:
+    def frame_ratios(self, band: Band, frames: Array, speakers: Iterable[int]) -> Array:
         """Features, (T, d) -> the frames' scores under some speakers' mixtures, (speakers, T)."""
         with self._reading():
-            return self.mfa.frame_ratios(frames, map(self.galleries["mfa"].__getitem__, speakers))[0]
+            return self.mfa(band).frame_ratios(frames, map(self.gallery(self.mfa(band)).__getitem__, speakers))

@@ -7,73 +7,84 @@ from functools import cached_property
 import numpy as np
 
 from voxfactor.arrays import Array
+from voxfactor.features.bands import Band
+from voxfactor.features.quality import wide_share
 
-N_CONDITIONS = 4
+N_CONDITIONS = 6
 
-_MOST_CALIBRATED_FRAMES = 2000
+_NETWORKS = ("network", "embedding")
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """n clips against S speakers. Every array broadcasts to (n, S), and `values` has the back ends' scores by name."""
+    """n clips against S speakers. `values` has the back ends' scores, each (n, S), by names such as "mfa/wide".
+
+    `clips`, (n, 1, 3), and `speakers`, (1 or n, S, 3), have the frames, bandwidth and damage of their speech.
+    """
 
     values: Mapping[str, Array]
-    clip_frames: Array
-    range_db: Array
-    enrolled_frames: Array
+    clips: Array
+    speakers: Array
+
+    @cached_property
+    def _wide_shares(self) -> dict[str, Array]:
+        hertz = np.minimum(self.clips[..., 1], self.speakers[..., 1])
+        return {features: wide_share(hertz, features) for features in ("cepstra", "fbank")}
+
+    def share(self, name: str) -> Array:
+        """How far a score or a back end counts in each trial, by its band and the bandwidth that both sides have."""
+        wide = self._wide_shares["fbank" if name.startswith(_NETWORKS) else "cepstra"]
+        return wide if name.endswith(Band.WIDE) else 1 - wide if name.endswith(Band.TELEPHONE) else np.ones_like(wide)
 
     @cached_property
     def conditions(self) -> Array:
-        """What every weight depends on, (n, S, 4): 1, the clip's length and range of levels, the enrolment's length.
+        """What every weight depends on, (n, S, 6). Each is held within the range of the calibration trials.
 
-        Each is held within the range of the calibration trials.
+        They are 1, the clip's and the enrolment's length, the clip's damage, how far the enrolment's differs from
+        that, and the telephone band's share.
         """
+        damage, enrolled_damage = (np.sqrt(each[..., 2].clip(0.1, 3)) for each in (self.clips, self.speakers))
         columns = (
             np.ones(1),
-            np.log(np.clip(self.clip_frames, 30, 800) / 200),
-            (np.clip(self.range_db, 8, 30) - 25) / 10,
-            np.log(np.clip(self.enrolled_frames, 200, _MOST_CALIBRATED_FRAMES) / 1200),
+            np.log(self.clips[..., 0].clip(30, 800) / 200),
+            np.log(self.speakers[..., 0].clip(200, 15_000) / 1500),
+            2 * damage - 1,
+            2 * np.abs(damage - enrolled_damage),
+            1 - self._wide_shares["fbank"],
         )
         return np.stack(np.broadcast_arrays(*columns), axis=-1)
+
+    def counted(self, name: str) -> Array:
+        """A score times its band's share. One that is absent is 0."""
+        counted: Array = self.values.get(name, 0) * self.share(name)
+        return counted
 
     def of(self, speakers: Array) -> "Scores":
         """Of some speakers for each clip, (n, C)."""
         rows = np.arange(len(speakers))[:, None]
-
-        def taken(array: Array) -> Array:
-            return array if array.shape[1] == 1 else array[rows % len(array), speakers]
-
-        values = {name: taken(each) for name, each in self.values.items()}
-        enrolled = self.enrolled_frames[rows % len(self.enrolled_frames), speakers]
-        return replace(self, values=values, enrolled_frames=enrolled)
-
-    def less(self, offsets: Mapping[str, Array | float]) -> "Scores":
-        return replace(self, values={name: each - offsets.get(name, 0) for name, each in self.values.items()})
-
-    def terms(self, *columns: Array) -> Array:
-        """V more columns, each (n, S), and a constant, times each condition: (n, S, (V + 1) 4)."""
-        return np.concatenate([*(each[..., None] * self.conditions for each in columns), self.conditions], axis=-1)
+        values = {name: each[rows, speakers] for name, each in self.values.items()}
+        return replace(self, values=values, speakers=self.speakers[rows % len(self.speakers), speakers])
 
 
 @dataclass(frozen=True, eq=False)
 class Fusion:
-    """sum_v (weights[v] . conditions) score_v + weights[-1] . conditions, for V `names` and `weights` of (V + 1, 4).
+    """sum_v (weights[v] . conditions) share_v score_v + weights[-1] . conditions, for V `names`.
 
-    A score that is absent counts as 0, and so does a negative weight, which would rank the likeliest speaker last.
-    This one score ranks the speakers and feeds the calibration.
+    It is a log likelihood ratio, which ranks the speakers and feeds the calibration. `weights` is (V + 1, 6).
+    A negative weight, which would rank the likeliest speaker last, counts as 0.
     """
 
     names: tuple[str, ...]
     weights: Array
 
+    def part(self, scores: Scores, prefix: str) -> Array:
+        """What the scores whose names start so add to the whole, (n, S)."""
+        total = np.zeros(scores.conditions.shape[:2])
+        for name, weights in zip(self.names, self.weights, strict=False):
+            if name.startswith(prefix) and name in scores.values:
+                total += np.maximum(np.vecdot(scores.conditions, weights), 0) * scores.counted(name)
+        return total
+
     def __call__(self, scores: Scores) -> Array:
-        *weights, total = np.moveaxis(scores.conditions @ self.weights.T, -1, 0)
-        # In noise the mixtures fail faster than weights that are linear in the range can follow, unless an embedding
-        # takes over. A short clip's range can be small without any noise.
-        fades = (scores.clip_frames >= 200) & (len(self.names) == 2)
-        trust = np.where(fades, np.clip((scores.range_db - 18) / 8, 0, 1), 1)
-        for name, weight in zip(self.names, weights, strict=True):
-            total = total + np.maximum(weight, 0) * scores.values.get(name, 0) * (trust if name == "mfa" else 1)
-        # A mixture that has heard more also fits other people better, beyond what the calibration trials can show.
-        fused: Array = total - 1.5 * np.log(np.clip(scores.enrolled_frames / _MOST_CALIBRATED_FRAMES, 1, 8))
+        fused: Array = self.part(scores, "") + np.vecdot(scores.conditions, self.weights[-1])
         return fused

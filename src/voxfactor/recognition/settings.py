@@ -2,11 +2,12 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
 
-from voxfactor.backends.embedding import EmbeddingBackend
+from voxfactor.backends.embedding import EmbeddingBackend, NetworkBackend
 from voxfactor.backends.likelihood import EigenGmmBackend, GmmBackend, MapBackend
 from voxfactor.backends.mfa import MfaBackend
 from voxfactor.backends.model_files import ModelFile
@@ -46,10 +47,14 @@ def kind_of(method: Method, n_factors: int) -> Kind:
             raise SettingsError(f"{method} is no kind of mixture")
 
 
-def fused_backends(band: Band, model: VoiceModel, network: Network | None) -> list[Backend]:
-    """Those whose scores a background model fuses and calibrates."""
-    embedding = [EmbeddingBackend("embedding", band, network)] if network else []
-    return [PldaBackend("plda", band, model), MfaBackend("mfa", band, model), *embedding]
+def fused_backends(models: Mapping[str, VoiceModel], own: bytes, embedding: Network | None) -> Iterator[Backend]:
+    """Those whose scores a background model fuses and calibrates. `own` is its network, if it has one."""
+    for band in Band:
+        yield from (PldaBackend("plda", band, models[band]), MfaBackend("mfa", band, models[band]))
+        if own:
+            yield NetworkBackend("network", band, network_of(own), models[band])
+        if embedding:
+            yield EmbeddingBackend("embedding", band, embedding)
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,9 @@ class Settings:
             raise SettingsError(f"a model has 1 to {_MOST_COMPONENTS} components, not {self.n_components}")
         if self.n_factors is not None and self.n_factors not in range(1, self.gmm_front_end.n_features + 1):
             raise SettingsError(f"a model has 1 to {self.gmm_front_end.n_features} factors, not {self.n_factors}")
+
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return Settings, tuple(getattr(self, each.name) for each in fields(self))  # without what is cached
 
     def changed(
         self,
@@ -106,8 +114,9 @@ class Settings:
             raise SettingsError(f"with the {chosen} method, the background model sets the sizes and the front end")
         if given.get("n_factors") and isinstance(kind_of(chosen, 1), PlainKind):
             raise SettingsError("a GMM has no factors; choose one of the mfa methods")
-        background = (background or self.background).completed(self.background)
-        return replace(self, method=chosen, background=background, embedding=model, **given)
+        if background and not background.calibrations:
+            background = background.completed(self.background)
+        return replace(self, method=chosen, background=background or self.background, embedding=model, **given)
 
     def ranking_backend(self, band: Band) -> Backend | None:
         """The one whose score ranks the speakers, for any method but auto, which ranks by the fused score."""
@@ -120,10 +129,14 @@ class Settings:
         n_factors = self.n_factors or min(math.ceil(self.gmm_front_end.n_features / 2), 10)
         return GmmBackend("gmm", CUSTOM, kind_of(self.method, n_factors), self.n_components)
 
-    def backends(self, band: Band) -> dict[str, Backend]:
-        """By name."""
-        chosen = [*fused_backends(band, self.background.models[band], self.network), self.ranking_backend(band)]
-        return {backend.name: backend for backend in chosen if backend}
+    @cached_property
+    def backends(self) -> list[Backend]:
+        """Those that are fused, and any other that ranks."""
+        chosen = [
+            *fused_backends(self.background.models, self.background.network, self.network),
+            *map(self.ranking_backend, Band),
+        ]
+        return [*{backend.key: backend for backend in chosen if backend}.values()]
 
     @property
     def network(self) -> Network | None:
@@ -139,7 +152,7 @@ class Settings:
         """The front end with all the outputs that the back ends need."""
         ranking, network = self.ranking_backend(Band.WIDE), self.network
         custom = self.front_end if ranking and ranking.output == CUSTOM else None
-        return Filterbanks(taper=network.taper if network else None, custom=custom)
+        return Filterbanks(masking=self.background.masking, taper=network.taper if network else None, custom=custom)
 
     def __str__(self) -> str:
         parts, background = [f"method {self.method}"], self.background

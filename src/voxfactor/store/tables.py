@@ -160,9 +160,15 @@ class Tables:
         return {speaker_id: voiceprint for rows in lots for speaker_id, voiceprint in rows}
 
     def set_voiceprints(self, name: str, voiceprints: Mapping[str, bytes]) -> None:
-        self._forget_tuning()
+        self.forget_tuning()
         self._run("DELETE FROM voiceprints WHERE speaker_id = ?", [self._id(name)])
         self._add_voiceprints(self._id(name), voiceprints)
+
+    def set_everyone(self, voiceprints: Mapping[str, Mapping[str, bytes]]) -> None:
+        """All the voiceprints, by name and then by key."""
+        self._run("DELETE FROM voiceprints")
+        for name, own in voiceprints.items():
+            self._add_voiceprints(self._id(name), own)
 
     def _add_voiceprints(self, speaker_id: int, voiceprints: Mapping[str, bytes]) -> None:
         for row in voiceprints.items():
@@ -172,17 +178,17 @@ class Tables:
         self._run("UPDATE speakers SET digest = ? WHERE id = ?", [digest, speaker_id])
 
     def tuned_backend(self) -> str | None:
-        """The key of the tuned voiceprints, which everyone has or nobody."""
+        """The key of the tuned voiceprints, if there are any."""
         key: str | None = self._run(f"SELECT (SELECT backend FROM voiceprints WHERE {_IS_TUNED})").fetchone()[0]
         return key
 
     def set_tuned(self, voiceprints: Mapping[str, Mapping[str, bytes]]) -> None:
-        """By everyone's name, or nobody's."""
+        """By name. Nobody else keeps one."""
         if self._run(f"DELETE FROM voiceprints WHERE {_IS_TUNED}").rowcount or voiceprints:
             for speaker_id, name, _ in self.people():
                 self._add_voiceprints(speaker_id, voiceprints.get(name, {}))
 
-    def _forget_tuning(self) -> None:
+    def forget_tuning(self) -> None:
         # Tuned models were fitted on everyone's voice, and their scores compare only with each other's.
         if self.tuned_backend():
             logging.getLogger(__name__).warning("%s: this change undoes the tuning; tune it again", self.subject)
@@ -192,7 +198,7 @@ class Tables:
         self._run("DELETE FROM clips WHERE id = ?", [clip_id])
 
     def remove_speaker(self, name: str) -> None:
-        self._forget_tuning()
+        self.forget_tuning()
         self._run("DELETE FROM speakers WHERE id = ?", [self._id(name)])
 
     def rename(self, old: str, new: str) -> None:

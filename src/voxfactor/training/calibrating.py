@@ -1,179 +1,167 @@
-"""Learning the fusion weights, probabilities and thresholds from calibration trials."""
+"""Learning the probabilities and thresholds from calibration trials, in databases that are drawn from them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import TypeAlias
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_expit, softmax
+from scipy.special import expit, log_expit, logit
 
 from voxfactor.arrays import Array
-from voxfactor.mce.loss import Loss
-from voxfactor.recognition.calibration import LEARNT_RATES, SIZES, Calibration, Question, cohort_of, regressors
-from voxfactor.recognition.fusion import N_CONDITIONS, Fusion, Scores
-from voxfactor.training.trials import Condition, TrialSet
+from voxfactor.choices import FALSE_ACCEPT
+from voxfactor.recognition.background import BUILTIN
+from voxfactor.recognition.calibration import (
+    N_REGRESSORS,
+    N_SETTING,
+    Calibration,
+    Question,
+    leaders_of,
+    prior_odds,
+    rate_regressors,
+    regressors,
+)
+from voxfactor.recognition.fusion import Fusion
+from voxfactor.training.fusing import fitted_fusion, minimum
+from voxfactor.training.trials import TrialSet
 
-_CONDITION_WEIGHTS = {
-    Condition.SAME_RECORDING: 1.0,
-    Condition.ANOTHER_DAY: 2.0,
-    Condition.NOISY_ROOM: 0.5,
-    Condition.SHARED_MICROPHONE: 1.0,
-}
-_MCE = Loss(n_rivals=3, eta=1.0, gamma=0.7)
-_MCE_STIFFNESS = 0.02
-# The trials' speakers are of the corpora that the eigenspace learnt from, which flatters it. On clear speech it keeps
-# this share of its weight, and in the worst noise all of it.
-_PLDA_TRUST = 0.5
-_DRAWS = 12
-# Thresholds are set on impostors who share the microphone, and for a share of the rate asked: real rooms have voices
-# more alike than the trials do, and few rivals cannot show that. By the number of scores, and by size.
-_MARGINS = {2: (0.9, 1.2, 1.3, 1.4, 1.65, 1.15), 4: (0.9, 1.2, 1.4, 1.6, 1.7, 0.8)}
-# Another language or microphone moves everyone's scores together, by up to these shares of the spread between
-# speakers. Training with such shifts teaches reliance on the rivals.
-_SHIFT_SPREADS = {"mfa": 0.4, "plda": 0.3, "embedding": 0.9}
-# Real short clips let more impostors in than the trials', by this many nats for each factor of e in length.
-_SHORT_CLIP_NATS = 0.3
-# Real impostors also come nearer than the trials', which takes this much off the log odds of a name.
-_CAUTION_NATS = 0.6
-_RIDGE = 1e-4
-_LARGEST_SIZE = 60
+Corpora: TypeAlias = Sequence[Sequence[TrialSet]]
+
+_SIZES = (1, 2, 4, 7, 12, 19, 36)
+# A set of trials with the weight 1 gives about this many for each size of database.
+_TRIALS_A_SIZE = 600
+# The rates at which thresholds are fitted, with their weights.
+_RATES = {0.01: 0.1, FALSE_ACCEPT: 1.0, 0.2: 0.3}
+# What it costs, in shares of people missed, that one corpus at one size lets in e times the impostors asked for.
+_EXCESS_COST = 0.2
+_SOFTNESS = 0.1
 
 
-def _minimum(objective: Callable[[Array], tuple[float, Array]], start: Array) -> Array:
-    found: Array = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 200}).x
-    return found
+@dataclass(frozen=True, eq=False)
+class _Drawn:
+    """Trials of one question: their regressors, whether each is right or is a stranger's, its weight and prior.
+
+    A group is one corpus at one size of database, either as it was recorded or changed.
+    """
+
+    terms: Array
+    right: Array
+    stranger: Array
+    weights: Array
+    priors: Array
+    groups: Array
+
+    @classmethod
+    def of(cls, table: Array) -> "_Drawn":
+        right, stranger, weights, priors, groups = table[:, N_REGRESSORS:].T
+        groups = np.unique(groups, return_inverse=True)[1]
+        return cls(table[:, :N_REGRESSORS], right > 0, stranger > 0, weights, priors, groups)
+
+    def rate_terms(self, odds: Array) -> Array:
+        return rate_regressors(self.terms @ odds + self.priors, self.terms)
 
 
-def _fusion(sets: Sequence[TrialSet], names: tuple[str, ...]) -> Fusion:
-    """Cross-entropy sets the scores' scale, which MCE alone would inflate. MCE then turns the weights to errors."""
-    terms = [each.scores.terms(*(each.scores.values[name] for name in names)) for each in sets]
-    spreads = np.sqrt(np.mean([part.var(1).mean(0) for part in terms], axis=0)) + 1e-3
-    shares = np.array([_CONDITION_WEIGHTS[each.condition] for each in sets])
+def _drawn(corpora: Corpora, fusion: Fusion, seed: int) -> dict[Question, _Drawn]:
+    """Each clip meets random databases of each size, with and without its speaker."""
+    random = np.random.default_rng(seed)
 
-    def cross_entropy(scores: Array, truths: Array) -> tuple[Array, Array]:
-        slopes, rows = softmax(scores, axis=1), np.arange(len(truths))
-        losses = -np.log(slopes[rows, truths] + 1e-300)
-        slopes[rows, truths] -= 1
-        return losses, slopes
+    def draws(trials: TrialSet, size: int, known: bool, group: int) -> Iterator[tuple[Question, Array]]:
+        n_clips, n_speakers = len(trials.truths), trials.scores.speakers.shape[1]
+        for _ in range(n_draws := -(-trials.weight * _TRIALS_A_SIZE // n_clips)):
+            order = random.random((n_clips, n_speakers))
+            order[np.arange(n_clips), trials.truths] = -1 if known else 2
+            scores = trials.scores.of(order.argsort(1)[:, :size])
+            fused, first = fusion(scores), np.zeros((n_clips, 1), int)
+            best, leaders = fused.argmax(1, keepdims=True), leaders_of(fused, size)
+            asked = [(Question.OPEN, best, 1), (Question.CLAIM, first, 1 + (size > 1) * known)]
+            if known and size > 1:  # half of all false claims are by other people who are enrolled
+                asked += [(Question.CLOSED, best, 1), (Question.CLAIM, first + 1, 1)]
+            for question, chosen, share in asked:
+                facts = [not known, share * trials.weight / n_draws / n_clips, prior_odds(question, size), group]
+                terms = regressors(fusion, scores, chosen, leaders, size)[:, 0]
+                yield question, np.c_[terms, known & (chosen == 0), np.tile(facts, (n_clips, 1))]
 
-    def fitted(loss: Callable[[Array, Array], tuple[Array, Array]], start: Array, stiffness: float) -> Array:
-        def objective(weights: Array) -> tuple[float, Array]:
-            gap = (weights - start) / max(float(np.linalg.norm(start)), 1)
-            value, slope = stiffness * gap @ (weights - start) / 2, stiffness * gap
-            for part, each, share in zip(terms, sets, shares / shares.sum(), strict=True):
-                losses, slopes = loss(part @ (weights / spreads), each.truths)
-                value += share * losses.mean()
-                slope += share * np.tensordot(slopes, part, 2) / spreads / len(losses)
-            return value, slope
-
-        return _minimum(objective, start)
-
-    weights = fitted(_MCE, fitted(cross_entropy, np.zeros(len(spreads)), _RIDGE), _MCE_STIFFNESS) / spreads
-    fusion = Fusion(names, weights.reshape(-1, N_CONDITIONS))
-    plda = fusion.weights[names.index("plda")]
-    noisiest, clearest = Scores({}, np.ones(1), np.array([0, np.inf]), np.ones(1)).conditions[:, 2]
-    lost = (1 - _PLDA_TRUST) * (plda[0] + clearest * plda[2]) / (clearest - noisiest)
-    plda[:] = plda * [1, _PLDA_TRUST, 1, _PLDA_TRUST] - lost * np.array([-noisiest, 0, 1, 0])
-    return fusion
+    parts = [
+        part
+        for group, (sets, size) in enumerate(product(corpora, _SIZES))
+        for trials, known in product(sets, (False, True))
+        if size < trials.scores.speakers.shape[1]
+        for part in draws(trials, size, known, 2 * group + trials.is_as_recorded)
+    ]
+    tables = {question: [rows for its, rows in parts if its is question] for question in Question}
+    return {question: _Drawn.of(np.concatenate(rows)) for question, rows in tables.items() if rows}
 
 
-def _drawn(
-    trials: TrialSet, fusion: Fusion, sizes: range, random: np.random.Generator
-) -> Iterator[tuple[Question, Array, Array, Array, Array, Array]]:
-    """Regressors in databases drawn for each clip, with whether each is right and sets thresholds, and its weight."""
-    n_clips, n_speakers = trials.scores.values["plda"].shape
-    spreads = {name: trials.scores.values[name].std(1).mean() for name in fusion.names}
-    weights, shared = (
-        np.full(n_clips, _CONDITION_WEIGHTS[trials.condition]),
-        trials.condition is Condition.SHARED_MICROPHONE,
-    )
-    for draw in range(_DRAWS * (3 if shared else 1)):
-        # Where the speakers are too few for these sizes, the largest that they allow show the trend.
-        size = int(random.integers(max(min(sizes.start, n_speakers // 2), 1), min(sizes.stop, n_speakers)))
-        order, known = random.random((n_clips, n_speakers)), draw % 2 == 0
-        order[np.arange(n_clips), trials.truths] = -1 if known else 2
-        shifts = {backend: random.normal(0, spread, (n_clips, 1)) for backend, spread in _SHIFT_SPREADS.items()}
-        scores = trials.scores.of(order.argsort(1)[:, :size])
-        scores = scores.less({name: shifts[name.partition("-")[0]] * spread for name, spread in spreads.items()})
-        fused = fusion(scores)
-        best, first, cohort = fused.argmax(1), np.zeros(n_clips, int), cohort_of(fused, size)
-        of_best, of_first = (
-            [part[:, 0] for part in regressors(fusion, scores, each[:, None], cohort, size)] for each in (best, first)
-        )
-        sets_thresholds = np.full(n_clips, shared and not known)
-        yield Question.OPEN, of_best[0], of_best[1], known & (best == 0), sets_thresholds, weights
-        yield Question.CLAIM, of_first[0], of_first[1], np.full(n_clips, known), sets_thresholds, weights
-        if known:
-            yield Question.CLOSED, of_best[0], of_best[1], best == 0, sets_thresholds, weights
+def _logistic(question: Question, drawn: _Drawn) -> Array:
+    """In a closed set, only the lead over the rivals and a constant count."""
+    used = [0, N_REGRESSORS - N_SETTING] if question is Question.CLOSED else list(range(N_REGRESSORS))
+    signs, shares, weights = 2 * drawn.right - 1, drawn.weights / drawn.weights.sum(), np.zeros(N_REGRESSORS)
+    # Whitening makes the search quick.
+    whitening = np.linalg.inv(np.linalg.cholesky((drawn.terms[:, used].T * shares) @ drawn.terms[:, used])).T
+    terms = drawn.terms[:, used] @ whitening
+
+    def objective(whitened: Array) -> tuple[float, Array]:
+        margins = signs * (terms @ whitened + drawn.priors)
+        return -shares @ log_expit(margins), -(shares * signs * expit(-margins)) @ terms
+
+    weights[used] = whitening @ minimum(objective, np.zeros(len(used)))
+    return weights
 
 
-def _logistic(features: Array, right: Array, weights: Array) -> Array:
-    """Newton's method, with a ridge that also settles the features that repeat others."""
-    scales = np.sqrt(np.mean(features**2, axis=0)) + 1e-6
-    features, weights, found = features / scales, weights / weights.sum(), np.zeros(len(scales))
-
-    def loss(candidate: Array) -> float:
-        return float(_RIDGE * candidate @ candidate / 2 - weights @ log_expit((2 * right - 1) * (features @ candidate)))
-
-    for _ in range(30):
-        chances = expit(features @ found)
-        curvature = (features.T * (weights * chances * (1 - chances))) @ features + _RIDGE * np.eye(len(found))
-        step = np.linalg.solve(curvature, features.T @ (weights * (right - chances)) - _RIDGE * found)
-        found = min((found + share * step for share in (1, 0.3)), key=loss)
-        if np.abs(step).max() < 1e-3:
-            break
-    return np.asarray(found / scales)
-
-
-def _quantile_line(conditions: Array, odds: Array, weights: Array, rate: float) -> Array:
-    """The linear function of the conditions that a share `rate` of the odds exceed, by a smoothed pinball loss."""
-    weights = weights / weights.sum() / rate
+def _thresholds(drawn: _Drawn, odds: Array) -> Array:
+    """Those that miss the fewest people, while no group lets in more impostors than were asked for."""
+    terms = drawn.rate_terms(odds)
+    targets, shares = terms[drawn.right], drawn.weights[drawn.right] / drawn.weights[drawn.right].sum()
+    impostors, groups, weights = (each[drawn.stranger] for each in (terms, drawn.groups, drawn.weights))
+    weights = weights / np.bincount(groups, weights)[groups]
 
     def objective(line: Array) -> tuple[float, Array]:
-        excess = (odds - conditions @ line) / 0.1
-        value = 0.1 * weights @ (np.logaddexp(0, excess) - rate * excess) + 1e-3 * line[1:] @ line[1:]
-        return value, conditions.T @ (weights * (rate - expit(excess))) + 2e-3 * np.r_[0, line[1:]]
+        # The steps are soft on the scale of the odds, which the line's own scale must not change.
+        value, slope, softness = 0.0, np.zeros(len(line)), -_SOFTNESS * line[0]
 
-    return _minimum(objective, np.r_[np.quantile(odds, 1 - rate), np.zeros(conditions.shape[1] - 1)])
+        def passing(rows: Array, rate: float) -> tuple[Array, Array, Array]:
+            margins = (logit(rate) - rows @ line) / softness
+            passed = expit(margins)
+            return passed, margins, passed * (1 - passed) / softness
 
+        for rate, importance in _RATES.items():
+            passed, margins, steepness = passing(impostors, rate)
+            rates = np.bincount(groups, weights * passed) + 1e-9
+            excess = np.maximum(np.log(rates / rate), 0)
+            pulls = (2 * _EXCESS_COST * excess / rates)[groups] * weights * steepness
+            named, own_margins, own_steepness = passing(targets, rate)
+            value += importance * (_EXCESS_COST * excess @ excess - shares @ named)
+            slope += importance * ((shares * own_steepness) @ targets - pulls @ impostors)
+            slope[0] += importance * _SOFTNESS * (pulls @ margins - (shares * own_steepness) @ own_margins)
+        return value, slope
 
-def _regressions(
-    sets: Sequence[TrialSet], fusion: Fusion, seed: int
-) -> Iterator[tuple[int, Question, Array, Iterator[Array]]]:
-    """For each size and question: the rates at which to set thresholds, and the columns of `_drawn`."""
-    random, sizes = np.random.default_rng(seed), [range(*bounds) for bounds in pairwise((*SIZES, _LARGEST_SIZE))]
-    for size, margin in enumerate(_MARGINS[len(fusion.names)]):
-        drawn = [row for each in sets for row in _drawn(each, fusion, sizes[size], random)]
-        for question in Question:
-            parts = zip(*(row[1:] for row in drawn if row[0] is question), strict=True)
-            yield size, question, np.divide(LEARNT_RATES, margin), map(np.concatenate, parts)
-
-
-def calibrated(sets: Sequence[TrialSet], names: tuple[str, ...], seed: int) -> Calibration:
-    """Of the scores with these `names`."""
-    shared = [each.scores.values for each in sets if each.condition is Condition.SHARED_MICROPHONE]
-    level = np.mean([[np.median(values[name]) for name in names] for values in shared], axis=0)
-    fusion, odds, thresholds = _fusion(sets, names), [], []
-    for _, question, rates, (terms, conditions, right, impostor, weights) in _regressions(sets, fusion, seed):
-        odds.append(_logistic(terms, right, weights))
-        if question is Question.OPEN:
-            odds[-1][-1 - N_CONDITIONS] -= _CAUTION_NATS  # the constant's weight
-        if question is not Question.CLOSED:
-            impostors = conditions[impostor], terms[impostor] @ odds[-1], weights[impostor]
-            thresholds.append(np.array([_quantile_line(*impostors, rate) for rate in rates]))
-            thresholds[-1][:, 1] -= _SHORT_CLIP_NATS
-    shape = len(SIZES), len(Question), -1
-    return Calibration(fusion, np.reshape(odds, shape), np.reshape(thresholds, (len(SIZES), 2, 2, -1)), level)
+    start = np.zeros(1 + N_SETTING)
+    start[:2] = -1, logit(FALSE_ACCEPT) + np.quantile(impostors[:, 0], 1 - FALSE_ACCEPT)
+    return minimum(objective, start)
 
 
-def adapted(base: Calibration, sets: Sequence[TrialSet], trust: float, seed: int) -> Calibration:
+def calibrated(corpora: Corpora, seed: int) -> Calibration:
+    """Of all the scores that the trials have."""
+    fusion = fitted_fusion([each for sets in corpora for each in sets])
+    drawn = _drawn(corpora, fusion, seed)
+    odds = np.array([_logistic(question, drawn[question]) for question in Question])
+    return Calibration(
+        fusion, odds, np.array([_thresholds(drawn[each], odds[each]) for each in (Question.OPEN, Question.CLAIM)])
+    )
+
+
+def adapted(
+    calibrations: Mapping[str, Calibration], sets: Sequence[TrialSet], trust: float, seed: int
+) -> dict[str, Calibration]:
     """Raise the thresholds that these trials' impostors pass too often, by the share `trust` of what they need."""
-    thresholds = base.thresholds.copy()
-    for size, question, rates, (terms, conditions, _, impostor, _) in _regressions(sets, base.fusion, seed):
-        for line, rate in (
-            zip(thresholds[size, question], rates, strict=True) if question is not Question.CLOSED else ()
-        ):
-            excess = terms[impostor] @ base.odds[size, question] - conditions[impostor] @ line
-            line[0] += trust * max(np.quantile(excess, 1 - rate), 0)
-    return replace(base, thresholds=thresholds)
+    base = calibrations[BUILTIN]
+    drawn, raised = _drawn([sets], base.fusion, seed), np.zeros(base.thresholds.shape)
+    for question in (Question.OPEN, Question.CLAIM):
+        own = drawn[question]
+        rates, groups = (
+            (own.rate_terms(base.odds[question]) @ base.thresholds[question])[own.stranger],
+            own.groups[own.stranger],
+        )
+        lowest = min(np.quantile(rates[groups == group], FALSE_ACCEPT) for group in np.unique(groups))
+        raised[question, 1] = trust * max(logit(FALSE_ACCEPT) - lowest, 0)
+    return {name: replace(each, thresholds=each.thresholds + raised) for name, each in calibrations.items()}

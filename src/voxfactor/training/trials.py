@@ -1,128 +1,156 @@
-"""Calibration trials: background speakers are enrolled from a part of their speech, and tried on the rest."""
+"""Calibration trials: people are enrolled from some of their recordings, and tried on others in several conditions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 
 from voxfactor.arrays import Array
-from voxfactor.audio.clips import SAMPLE_RATE, Clip, clip_blocks
-from voxfactor.backends.embedding import CROP_FRAMES, Scale
-from voxfactor.backends.network import Network
-from voxfactor.backends.protocol import VoiceModel
+from voxfactor.audio.clips import BATCH_CLIPS, SAMPLE_RATE, Clip, clip_blocks
+from voxfactor.backends.protocol import Backend
 from voxfactor.errors import SourceError
-from voxfactor.features.bands import Band, Filterbanks
-from voxfactor.parallel import ordered_map
-from voxfactor.recognition.enrolled import Enrolled
+from voxfactor.features.bands import Filterbanks
+from voxfactor.features.utterances import Utterance, utterance_of
+from voxfactor.mce.tuning import even_pieces
+from voxfactor.parallel import batched, ordered_map
+from voxfactor.recognition.enrolled import QUALITY, Enrolled, voiceprints_of
 from voxfactor.recognition.fusion import Scores
-from voxfactor.recognition.settings import fused_backends
-from voxfactor.training.augment import Augmentation, at_speed, augmented, equalised
+from voxfactor.training.augment import augmented
+from voxfactor.training.channels import narrowed, through_equipment
 
 _MOST_SAMPLES = 40 * SAMPLE_RATE
-_FEWEST_VOICES = 10
-_ENROLMENT_SECONDS = (4.0, 24.0)
-_MOST_ENROLLED_SHARE = 0.75
-_TRIALS_EACH = 6
-_TRIAL_LOG_FRAMES = (np.log(50), np.log(700))
-_FEWEST_FRAMES = 20
-# A voice is not quite the same on another day, and a corpus has few speakers on two.
-_DRIFT = 0.025
-
-_MILD = Augmentation(reverberation=0.2, noise=0.3, codec=0, noise_db=(25, 45), equaliser_db=2.0)
-_HARSH = Augmentation(reverberation=0.5, noise=0.8, codec=0.05, noise_db=(5, 25))
-_SHARED = Augmentation(reverberation=0, noise=1, codec=0, noise_db=(30, 40))
+_TEST_SAMPLES = 3 * SAMPLE_RATE
+_CROP_LOG_SECONDS = (np.log(0.5), np.log(4))
+_BRIEF_LOG_SECONDS = (np.log(3), np.log(20))
 
 
 class Condition(IntEnum):
-    SAME_RECORDING = 0
-    ANOTHER_DAY = 1
-    NOISY_ROOM = 2
-    SHARED_MICROPHONE = 3
+    """What is done to a recording."""
+
+    NOTHING = 0
+    SHORTENED = 1
+    AUGMENTED = 2
+    NARROWED = 3
+    # Of an enrolment: it takes in the first half of the tests.
+    ENRICHED = 4
 
 
 @dataclass(frozen=True, eq=False)
-class TrialSet:
-    """n clips against S speakers, with each clip's speaker. Any embedding scores are on the set's own `scale`."""
+class Person:
+    """The samples of their recordings."""
 
-    condition: Condition
-    scores: Scores
-    truths: Array
-    scale: Scale
+    enrolment: Sequence[Array]
+    tests: Sequence[Array]
 
-    def on_scale(self, mean: float, deviation: float) -> "TrialSet":
-        """With the embedding scores on one scale for all sets, as those of a familiar model are."""
-        cosines = {name: self.scores.values[name] * self.scale[1] + self.scale[0] for name in CROP_FRAMES}
-        values = {**self.scores.values, **{name: (each - mean) / deviation for name, each in cosines.items()}}
-        return replace(self, scores=replace(self.scores, values=values), scale=(mean, deviation))
+    def enriched(self) -> "Person":
+        half = len(self.tests) // 2
+        return Person([*self.enrolment, *self.tests[:half]], self.tests[half:])
 
-
-def recordings_of(speakers: Sequence[Sequence[Clip]]) -> list[Array]:
-    """The start of each one's clips, joined. Too few speakers are joined by their copies at other speeds."""
-
-    def start(clips: Sequence[Clip]) -> Array:
+    @classmethod
+    def split(cls, clips: Sequence[Clip]) -> "Person":
+        """The first half of the start of someone's clips is enrolled, and the second is tried in pieces."""
         samples = np.empty(0, np.float32)
         for block in (block for clip in clips for block in clip_blocks(clip)):
             if len(samples := np.concatenate([samples, block])) >= _MOST_SAMPLES:
                 break
-        return samples[:_MOST_SAMPLES]
-
-    recordings = list(ordered_map(start, speakers))
-    speeds = (0.88, 1.12, 0.78, 1.25) if len(recordings) < _FEWEST_VOICES else ()
-    return recordings + [at_speed(samples, speed) for speed in speeds for samples in recordings]
+        enrolment, rest = np.array_split(samples[:_MOST_SAMPLES], 2)
+        return cls([enrolment], even_pieces(rest, _TEST_SAMPLES))
 
 
-def _staged(samples: Array, condition: Condition, random: np.random.Generator, shared_seed: int) -> tuple[Array, Array]:
-    """A speaker's enrolment, and other speech of theirs in the condition."""
-    if condition is Condition.SHARED_MICROPHONE:
-        samples = augmented(equalised(samples), np.random.default_rng(shared_seed), _SHARED)
-    cut = int(min(SAMPLE_RATE * random.uniform(*_ENROLMENT_SECONDS), _MOST_ENROLLED_SHARE * len(samples)))
-    enrolment, rest = samples[:cut], samples[cut:]
-    if condition in (Condition.ANOTHER_DAY, Condition.NOISY_ROOM):
-        rest = at_speed(rest, round(1 + random.uniform(-_DRIFT, _DRIFT), 3))
-        rest = augmented(rest, random, _MILD if condition is Condition.ANOTHER_DAY else _HARSH)
-    return enrolment, rest
+@dataclass(frozen=True, eq=False)
+class TrialSet:
+    """n clips of one corpus against its S speakers, with each clip's speaker."""
+
+    enrolment: Condition
+    tests: Condition
+    scores: Scores
+    truths: Array
+
+    @property
+    def is_as_recorded(self) -> bool:
+        return self.tests is Condition.NOTHING and self.enrolment in (Condition.NOTHING, Condition.ENRICHED)
+
+    @property
+    def weight(self) -> int:
+        """Real conditions count for more than simulated ones."""
+        return 3 if self.enrolment is self.tests is Condition.NOTHING else 1
+
+
+def changed(samples: Array, condition: Condition, noises: Sequence[Array], random: np.random.Generator) -> Array:
+    match condition:
+        case Condition.SHORTENED:
+            length = int(SAMPLE_RATE * np.exp(random.uniform(*_CROP_LOG_SECONDS)))
+            return samples[random.integers(max(len(samples) - length, 0) + 1) :][:length]
+        case Condition.AUGMENTED:
+            return augmented(samples, random, noises)
+        case Condition.NARROWED:
+            channel = narrowed if random.random() < 0.65 else through_equipment
+            return channel(samples * np.float32(0.5 / max(np.abs(samples).max(), 1e-9)), random)[0]
+    return samples
+
+
+def _speech_of(recordings: Sequence[Array], front_end: Filterbanks) -> list[Array]:
+    heard = (utterance_of([samples], front_end) for samples in recordings)
+    return [each.speech for each in heard if isinstance(each, Utterance)]
+
+
+def _enrolment(
+    person: Person, condition: Condition, noises: Sequence[Array], random: np.random.Generator
+) -> Sequence[Array]:
+    if condition is Condition.SHORTENED:
+        return [np.concatenate(person.enrolment)[: int(SAMPLE_RATE * np.exp(random.uniform(*_BRIEF_LOG_SECONDS)))]]
+    if condition in (Condition.AUGMENTED, Condition.NARROWED):
+        return [changed(np.concatenate(person.enrolment), condition, noises, random)]
+    return person.enrolment
 
 
 def trial_sets(
-    models: Mapping[str, VoiceModel],
-    recordings: Sequence[Array],
-    condition: Condition,
+    backends: Sequence[Backend],
+    front_end: Filterbanks,
+    people: Sequence[Person],
+    conditions: Mapping[Condition, Sequence[Condition]],
+    noises: Sequence[Array],
     seed: int,
-    network: Network | None,
-) -> dict[Band, TrialSet]:
-    """Enrol everyone from the start of their samples, and try crops of the rest against all of them."""
-    front_end = Filterbanks(taper=network.taper if network else None)
-    backends = {band: fused_backends(band, models[band], network) for band in Band}
+) -> Iterator[TrialSet]:
+    """Everyone is enrolled in each of the `conditions`, and tried against everyone in those that it lists."""
 
-    def prepare(index: int) -> tuple[dict[str, bytes], list[Array]] | None:
-        random = np.random.default_rng([seed, condition, index])
-        enrolment, rest = (
-            front_end.extract(each, SAMPLE_RATE) for each in _staged(recordings[index], condition, random, seed)
+    def person(index: int, condition: Condition) -> Person:
+        return people[index].enriched() if condition is Condition.ENRICHED else people[index]
+
+    def enrol(condition: Condition, index: int) -> dict[str, bytes]:
+        recordings = _enrolment(
+            person(index, condition), condition, noises, np.random.default_rng([seed, condition, index])
         )
-        if min(len(enrolment), len(rest)) < _FEWEST_FRAMES:
-            return None
-        lengths = np.minimum(np.exp(random.uniform(*_TRIAL_LOG_FRAMES, _TRIALS_EACH)).astype(int), len(rest))
-        crops = [
-            rest[start:][:length]
-            for start, length in zip(random.integers(len(rest) - lengths + 1), lengths, strict=True)
-        ]
-        return {each.key: each.enroll(enrolment) for band in Band for each in backends[band]}, crops
+        return voiceprints_of(backends, clips) if (clips := _speech_of(recordings, front_end)) else {}
 
-    speakers = [*filter(None, ordered_map(prepare, range(len(recordings))))]
-    if len(speakers) < 2:
-        raise SourceError("calibrating a background model needs speakers with a few seconds of speech each")
-    voiceprints = {key: [each[key] for each, _ in speakers] for key in speakers[0][0]}
-    everyone, truths = np.ones((_TRIALS_EACH, len(speakers)), bool), np.arange(len(speakers)).repeat(_TRIALS_EACH)
+    def hear(of_enrolment: Condition, condition: Condition, index: int) -> list[Array]:
+        random = np.random.default_rng([seed, of_enrolment, condition, index])
+        return _speech_of(
+            [changed(each, condition, noises, random) for each in person(index, of_enrolment).tests], front_end
+        )
 
-    def trial_set(enrolled: Enrolled) -> TrialSet:
-        def values(batch: list[Array]) -> Mapping[str, Array]:
-            quick = enrolled.scored(enrolled.conditions(batch), batch, everyone, costly=False)
-            return enrolled.scored(quick, batch, everyone, costly=True).values
+    for of_enrolment, of_tests in conditions.items():
+        voiceprints = ordered_map(partial(enrol, of_enrolment), range(len(people)))
+        speakers = {index: each for index, each in enumerate(voiceprints) if each}
+        if len(speakers) < 2:
+            raise SourceError("calibrating a background model needs speakers with a few seconds of speech each")
+        keys = [QUALITY, *(backend.key for backend in backends)]
+        enrolled = Enrolled(backends, {key: [each.get(key, b"") for each in speakers.values()] for key in keys})
+        for condition in of_tests:
+            tests = list(ordered_map(partial(hear, of_enrolment, condition), speakers))
+            truths = np.arange(len(tests)).repeat([*map(len, tests)])
+            yield TrialSet(of_enrolment, condition, _scores(enrolled, [each for own in tests for each in own]), truths)
 
-        parts = list(ordered_map(values, (crops for _, crops in speakers)))
-        scores = enrolled.conditions([crop for _, crops in speakers for crop in crops])
-        scores = replace(scores, values={name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
-        return TrialSet(condition, scores, truths, enrolled.galleries["embedding"][1] if network else (0, 1))
 
-    return {band: trial_set(Enrolled(backends[band], voiceprints)) for band in Band}
+def _scores(enrolled: Enrolled, clips: Sequence[Array]) -> Scores:
+    def values(batch: list[Array]) -> Scores:
+        everyone = np.ones((len(batch), len(enrolled.qualities)), bool)
+        quick = enrolled.scored(enrolled.conditions(batch), batch, everyone, costly=False)
+        return enrolled.scored(quick, batch, everyone, costly=True)
+
+    parts = list(ordered_map(values, batched(clips, BATCH_CLIPS)))
+    names = sorted({name for part in parts for name in part.values})
+    joined = {name: np.concatenate([part.values.get(name, 0 * part.counted(name)) for part in parts]) for name in names}
+    return replace(enrolled.conditions(clips), values=joined)

@@ -7,7 +7,7 @@ import numpy as np
 
 from voxfactor.arrays import Array
 from voxfactor.backends.network import network_input
-from voxfactor.features.bands import N_FBANKS
+from voxfactor.features.bands import FBANK_HERTZ, N_FBANKS
 from voxfactor.parallel import single_threaded_blas
 from voxfactor.training.distillation.examples import N_COPIES, Examples
 from voxfactor.training.distillation.teacher import STRIDE
@@ -16,10 +16,8 @@ _CROP_FRAMES = (64, 100, 100, 152, 152, 200, 200, 300)
 _COPY_SHARES = (0.4, 0.25, 0.35)
 _NOISE_DB = (3, 32)
 
-# The bands' centres and widths.
-_EDGES = 700 * np.expm1(np.linspace(np.log1p(20 / 700), np.log1p(8000 / 700), N_FBANKS + 2))
-_HERTZ, _WIDTHS = _EDGES[1:-1], (_EDGES[2:] - _EDGES[:-2]) / 2
-_DE_EMPHASIS = (np.abs(1 - 0.97 * np.exp(2j * np.pi * _HERTZ / 16000)) ** -2).astype(np.float32)
+_WIDTHS = np.gradient(np.r_[20, FBANK_HERTZ, 8000])[1:-1]
+_DE_EMPHASIS = (np.abs(1 - 0.97 * np.exp(2j * np.pi * FBANK_HERTZ / 16000)) ** -2).astype(np.float32)
 # Two sounds add with their phases, which a wide band averages out.
 _INTERFERENCE = 2 / np.sqrt(np.maximum(_WIDTHS / 60, 1)).astype(np.float32)
 _KNOTS = np.array([np.interp(np.linspace(0, 7, N_FBANKS), range(8), each) for each in np.eye(8)], np.float32)
@@ -93,8 +91,8 @@ def _band_limited(powers: Array, random: np.random.Generator) -> tuple[Array, sl
         (random.uniform(100, 350), random.uniform(3300, 3900)) if by_telephone else (0, random.uniform(3600, 7600))
     )
     if random.random() < 0.6:
-        return powers, slice(*np.searchsorted(_HERTZ, (low, high)))
-    response = 1 / (1 + (low / _HERTZ) ** 8) / (1 + (_HERTZ / high) ** random.uniform(20, 100))
+        return powers, slice(*np.searchsorted(FBANK_HERTZ, (low, high)))
+    response = 1 / (1 + (low / FBANK_HERTZ) ** 8) / (1 + (FBANK_HERTZ / high) ** random.uniform(20, 100))
     floor = np.exp(random.uniform(-22, -12) + 0.5 * random.standard_normal(powers.shape, np.float32))
     return powers * response.astype(np.float32) + powers.max() * floor, slice(None)
 
@@ -102,8 +100,8 @@ def _band_limited(powers: Array, random: np.random.Generator) -> tuple[Array, sl
 @cache
 def _pitch_shift(steps: int) -> Array:
     """Moves the harmonics of log filterbanks by 2% a step, and leaves their envelope where it is: (80, 80)."""
-    envelope = np.exp(-0.5 * ((_HERTZ[:, None] - _HERTZ) / _ENVELOPE_HERTZ) ** 2)
+    envelope = np.exp(-0.5 * ((FBANK_HERTZ[:, None] - FBANK_HERTZ) / _ENVELOPE_HERTZ) ** 2)
     envelope /= envelope.sum(0)
-    shift = np.array([np.interp(_HERTZ / 1.02**steps, _HERTZ, each) for each in np.eye(N_FBANKS)])
+    shift = np.array([np.interp(FBANK_HERTZ / 1.02**steps, FBANK_HERTZ, each) for each in np.eye(N_FBANKS)])
     matrix: Array = envelope + (np.eye(N_FBANKS) - envelope) @ shift
     return matrix.round(6).astype(np.float32)  # denormal numbers would make the product slow

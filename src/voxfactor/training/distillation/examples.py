@@ -13,15 +13,14 @@ from voxfactor.audio.clips import SAMPLE_RATE
 from voxfactor.features.bands import N_FBANKS, Filterbanks
 from voxfactor.files import replacing
 from voxfactor.parallel import ordered_map
-from voxfactor.training.augment import at_speed
-from voxfactor.training.distillation.channels import in_a_room, through_equipment
-from voxfactor.training.distillation.noises import noises
+from voxfactor.training.channels import at_speed, in_a_room, through_equipment
 from voxfactor.training.distillation.teacher import STRIDE, Teacher
+from voxfactor.training.noises import noises
 
 # Each voice is heard as it was recorded, in a room, and through other equipment or in another room.
 N_COPIES = 3
 
-_FRONT_END = Filterbanks(taper="povey")
+_FRONT_END = Filterbanks()
 # A speaker at another speed is another voice. Each has one in every step of this range, beside their own.
 _LOG_SPEEDS, _SPEED_JITTER = (-0.195, -0.13, -0.065, 0.065, 0.13, 0.195), 0.02
 _MOST_SAMPLES_AT_OTHER_SPEEDS = 12 * SAMPLE_RATE
@@ -96,7 +95,7 @@ def _copies(samples: Array, random: np.random.Generator) -> Array:
     """(T, copies, 80), with long pauses cut short."""
     frames, echoing = _frames(samples), in_a_room(samples, random)
     if random.random() < 0.5:
-        other = through_equipment(echoing if random.random() < 0.3 else samples, random)
+        other, _ = through_equipment(echoing if random.random() < 0.3 else samples, random)
     else:
         other = in_a_room(samples, random)
     levels = frames["level_db"] - frames["level_db"].max()

@@ -15,6 +15,7 @@ from voxfactor.files import replacing
 from voxfactor.training.distillation.crops import Crops, random_crops
 from voxfactor.training.distillation.examples import Examples
 from voxfactor.training.distillation.student import N_DIMENSIONS, N_POOLED, Student
+from voxfactor.training.layers import half_precision
 
 _WARM_UP_STEPS = 100
 _DECAYING_SHARE = 0.6
@@ -49,7 +50,7 @@ class _Lesson(nn.Module):
     def forward(self, crops: Crops) -> torch.Tensor:
         """One less the cosine to the teacher, the cross-entropy among all its voices, and the hints' squared error."""
         voices, hints = torch.from_numpy(crops.voices), torch.from_numpy(crops.hints.astype(np.float32))
-        with torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported()):
+        with half_precision():
             frames, embeddings = self.student.frames_and_embeddings(torch.from_numpy(crops.inputs))
             embeddings, guesses = normalize(embeddings.float()), self.hinted(frames)
             logits = (_SHARPNESS * embeddings) @ self.targets.T

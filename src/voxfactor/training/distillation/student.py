@@ -1,35 +1,16 @@
 """The bundled network: 2-D convolutions over filterbanks, time-delay layers, and attentive statistics pooling."""
 
-import io
-import math
-
-import numpy as np
-import onnx
 import torch
-from onnx.numpy_helper import from_array, to_array
 from torch import nn
 
 from voxfactor.features.bands import N_FBANKS
+from voxfactor.training.layers import Layer, spliced
 
 N_POOLED, N_DIMENSIONS = 512, 192
 _WIDTH, _DELAYS = 256, (1, 2, 3)
 
 
-class _Layer(nn.Module):
-    """Weights, batch normalisation and ReLU. The weights are a matrix, as Muon needs them."""
-
-    def __init__(self, n_in: int, n_out: int) -> None:
-        super().__init__()
-        self.matrix = nn.Parameter(torch.randn(n_out, n_in) / math.sqrt(n_in))
-        self.normalisation = nn.BatchNorm1d(n_out)
-
-    def forward(self, frames: torch.Tensor) -> torch.Tensor:
-        """(n, T, in) -> (n, T, out)."""
-        outputs = self.normalisation(nn.functional.linear(frames.flatten(0, 1), self.matrix)).relu_()
-        return outputs.reshape(frames.shape[0], -1, self.matrix.shape[0])
-
-
-class _Convolution(_Layer):
+class _Convolution(Layer):
     def __init__(self, n_in: int, n_out: int, size: int, stride: tuple[int, int]) -> None:
         super().__init__(n_in * size**2, n_out)
         self.size, self.stride, self.normalisation = size, stride, nn.BatchNorm2d(n_out)
@@ -45,12 +26,10 @@ class _TimeDelay(nn.Module):
 
     def __init__(self, delay: int) -> None:
         super().__init__()
-        self.delay, self.layer, self.gate = delay, _Layer(3 * _WIDTH, _WIDTH), nn.Linear(_WIDTH, _WIDTH)
+        self.delay, self.layer, self.gate = delay, Layer(3 * _WIDTH, _WIDTH), nn.Linear(_WIDTH, _WIDTH)
 
     def forward(self, frames: torch.Tensor) -> torch.Tensor:
-        padded = nn.functional.pad(frames, (0, 0, self.delay, self.delay))
-        spliced = torch.cat([padded[:, : -2 * self.delay], frames, padded[:, 2 * self.delay :]], 2)
-        return frames + self.layer(spliced) * self.gate(frames.mean(1, keepdim=True)).sigmoid()
+        return frames + self.layer(spliced(frames, self.delay)) * self.gate(frames.mean(1, keepdim=True)).sigmoid()
 
 
 class Student(nn.Module):
@@ -60,8 +39,8 @@ class Student(nn.Module):
             _Convolution(1, 32, 5, (2, 2)), _Convolution(32, 32, 3, (1, 2)), _Convolution(32, 64, 3, (2, 2))
         )
         self.residual = _Convolution(64, 64, 3, (1, 1))
-        self.delays = nn.Sequential(_Layer(64 * N_FBANKS // 8, _WIDTH), *map(_TimeDelay, _DELAYS))
-        self.widening, self.attention = _Layer(_WIDTH, N_POOLED), nn.Linear(_WIDTH, 1)
+        self.delays = nn.Sequential(Layer(64 * N_FBANKS // 8, _WIDTH), *map(_TimeDelay, _DELAYS))
+        self.widening, self.attention = Layer(_WIDTH, N_POOLED), nn.Linear(_WIDTH, 1)
         self.embedding = nn.Sequential(
             nn.BatchNorm1d(2 * N_POOLED), nn.Dropout(0.1), nn.Linear(2 * N_POOLED, N_DIMENSIONS)
         )
@@ -77,18 +56,3 @@ class Student(nn.Module):
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         return self.frames_and_embeddings(inputs)[1]
-
-
-def to_onnx(student: Student) -> bytes:
-    """With 3D-Speaker's inputs. Weights are stored in half precision, and the runtime widens them as it loads."""
-    file, axes = io.BytesIO(), {"feats": {0: "batch", 1: "frames"}, "embs": {0: "batch"}}
-    names = {"input_names": ["feats"], "output_names": ["embs"], "dynamic_axes": axes}
-    torch.onnx.export(student.eval(), (torch.zeros(2, 100, N_FBANKS),), file, opset_version=17, dynamo=False, **names)
-    model = onnx.load_from_string(file.getvalue())
-    for weights in model.graph.initializer:
-        if len(weights.dims) > 1 and weights.data_type == onnx.TensorProto.FLOAT:
-            name = weights.name
-            weights.CopyFrom(from_array(to_array(weights).astype(np.float16), f"{name}.half"))
-            model.graph.node.insert(0, onnx.helper.make_node("Cast", [weights.name], [name], to=onnx.TensorProto.FLOAT))
-    onnx.helper.set_model_props(model, {"framework": "3d-speaker", "sample_rate": "16000"})
-    return bytes(model.SerializeToString())

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx.numpy_helper import to_array
 
 from voxfactor.arrays import Array, unit_length
 from voxfactor.backends.network import network_input
+from voxfactor.runtime import session_of
 
 # The student describes every fourth frame, and the teacher every second.
 STRIDE = 4
@@ -30,9 +30,7 @@ class Teacher:
         # Some exports end with a ReLU, which throws away half of what the embedding says.
         del model.graph.output[:]
         model.graph.output.extend(onnx.ValueInfoProto(name=node.output[0]) for node in (normalisation, frames))
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        self._session = session_of(model.SerializeToString(), str(path))
         self._input = model.graph.input[0].name
 
     def __call__(self, fbank: Array) -> tuple[Array, Array]:

@@ -1,0 +1,1 @@
+"""Teaching the speech detector, which needs PyTorch. Nothing here is imported when voxfactor is used."""
