@@ -26,7 +26,7 @@ def upsampled(method: str, samples: np.ndarray) -> bytes:
 
 FORMS = {
     "FLAC, 44.1 kHz": ("flac", "flac", 44100),
-    "MP3, 128 kbit/s, 44.1 kHz": ("mp3", "libmp3lame", 44100, 128_000),
+    "MP3, 128 kbit/s, 48 kHz": ("mp3", "libmp3lame", 48000, 128_000),
     "WAV, 11.025 kHz": ("wav", "pcm_s16le", 11025),
     "WAV, 12 kHz": ("wav", "pcm_s16le", 12000),
     "WAV, 8 kHz": ("wav", "pcm_s16le", 8000),
@@ -34,7 +34,7 @@ FORMS = {
     "MP3, 32 kbit/s, 44.1 kHz": ("mp3", "libmp3lame", 44100, 32_000),
     "MP3, 24 kbit/s, 16 kHz": ("mp3", "libmp3lame", 16000, 24_000),
     "MP3, 16 kbit/s, 16 kHz": ("mp3", "libmp3lame", 16000, 16_000),
-    "M4A, 24 kbit/s, 32 kHz": ("ipod", "aac", 32000, 24_000),
+    "M4A, 24 kbit/s, 24 kHz": ("ipod", "aac", 24000, 24_000),
     "Opus, 16 kbit/s": ("webm", "libopus", 48000, 16_000),
 }
 CHANGES = {

@@ -1,7 +1,7 @@
 """Train the bundled background model. `make background` runs this.
 
 The models learn from the three background sets alone. The few dozen numbers of the fusion and the calibration are
-fitted on every other speaker of each test corpus, starting with the first; the rest are left for reporting.
+fitted on the trials of every other speaker of each test corpus, starting with the first; the rest are for reporting.
 Each stage is kept in the work folder, so delete what you want made again.
 """
 
@@ -48,7 +48,7 @@ MOST_TESTS = 400
 CONDITIONS = {
     Condition.NOTHING: (Condition.NOTHING, Condition.SHORTENED, Condition.AUGMENTED, Condition.NARROWED),
     Condition.SHORTENED: (Condition.NOTHING,),
-    Condition.AUGMENTED: (Condition.NOTHING,),
+    Condition.AUGMENTED: (Condition.NOTHING, Condition.NARROWED),
     Condition.NARROWED: (Condition.NARROWED,),
     Condition.ENRICHED: (Condition.NOTHING,),
 }
@@ -62,15 +62,20 @@ RELEASED = Path(__file__).parents[1] / "tests" / "stored" / "format-2.db"
 PLAN = Plan()
 
 
-def people_of(speech: Path, enrolment: str, tests: tuple[str, ...], most_tests: int) -> list[Person]:
+def people_of(speech: Path, enrolment: str, tests: tuple[str, ...], *, fewer: bool) -> list[Person]:
+    """Only the first half are tried. The others are enrolled as their rivals, unless the trials are to be `fewer`."""
+
     def by_speaker(lists: tuple[str, ...], names: list[str], most: int) -> list[list[np.ndarray]]:
         clips = [clip for clip in find_clips(*(speech / f"{name}.csv" for name in lists)) if clip.speaker in names]
         clips = [clips[index] for index in np.sort(np.random.default_rng(0).permutation(len(clips))[:most])]
         heard = list(zip(clips, map(np.concatenate, map_batches(Batch.samples, clips)), strict=True))
         return [[samples for clip, samples in heard if clip.speaker == name] for name in names]
 
-    names = sorted({clip.speaker for clip in find_clips(speech / f"{enrolment}.csv")})[::2]
-    return [*map(Person, by_speaker((enrolment,), names, 10**6), by_speaker(tests, names, most_tests))]
+    everyone = sorted({clip.speaker for clip in find_clips(speech / f"{enrolment}.csv")})
+    tried, names = everyone[::2], everyone[:: 1 + fewer]
+    own_tests = dict(zip(tried, by_speaker(tests, tried, MOST_TESTS // (1 + fewer)), strict=True))
+    enrolments = by_speaker((enrolment,), names, 10**6)
+    return [Person(own, own_tests.get(name, [])) for name, own in zip(names, enrolments, strict=True)]
 
 
 def joined(corpora: Corpora, others: Corpora) -> Corpora:
@@ -98,8 +103,8 @@ def main(shared: Path, work: Path) -> None:
         return fitted_models(speech, speech.speakers >= 0, PLAN), speech.clips, provenance
 
     def trials(name: str, backends: list[Backend], masking: float, *, fewer: bool) -> Corpora:
-        conditions, most = (FEWER_CONDITIONS, MOST_TESTS // 2) if fewer else (CONDITIONS, MOST_TESTS)
-        corpora = (people_of(shared / "speech", *each, most) for each in CORPORA.items())
+        conditions = FEWER_CONDITIONS if fewer else CONDITIONS
+        corpora = (people_of(shared / "speech", *each, fewer=fewer) for each in CORPORA.items())
         of = partial(
             trial_sets, backends, Filterbanks(masking=masking), conditions=conditions, noises=noises, seed=PLAN.seed
         )

@@ -45,7 +45,7 @@ class Suspect:
 def advice_on(name: str, new: Sequence[str], clips: Sequence[Utterance]) -> tuple[str, ...]:
     """`new` has the labels of the first of the `clips`. The rest were enrolled before."""
     sounds = [label for label, clip in zip(new, clips, strict=False) if not is_voice(clip.speech)]
-    advice = [f"{label} sounds like music or noise, or {name} is too faint in it" for label in sounds[:1]]
+    advice = [f"{label} sounds like music or noise, or {name} is too faint in it" for label in sounds]
     if (seconds := sum(clip.seconds for clip in clips)) < _LITTLE_SECONDS:
         advice.append(f"{name} has only {seconds:.1f} s of speech; {ENOUGH_SECONDS} s gives far fewer errors")
     if are_one_phrase([clip.speech for clip in clips]):

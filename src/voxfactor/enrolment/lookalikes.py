@@ -13,11 +13,11 @@ from voxfactor.store.database import Database
 from voxfactor.store.tables import tables
 
 # The i-vectors find suspects cheaply, and the stored audio then decides.
-_SUSPECT_ABOVE = 12.0
+_SUSPECT_ABOVE = 0.0
 _PEOPLE_AT_ONCE = 64
 _MOST_SUSPECTS = 12
 _MOST_CLIPS = 8
-_SAME_BELOW_RATE = 1e-3
+_SAME_BELOW_RATE = 0.02
 
 
 def lookalikes(database: Database, recogniser: Recogniser, people: Iterable[int]) -> list[tuple[str, str]]:
@@ -36,9 +36,10 @@ def lookalikes(database: Database, recogniser: Recogniser, people: Iterable[int]
         if not audio:  # removed meanwhile
             return False
         clips = stored_utterances(audio, recogniser.settings.filterbanks, database.name).values()
-        others, claim = recogniser.among(np.delete(np.arange(len(recogniser.names)), pair[0])), np.array([pair[1:]])
-        trials = others.score([np.concatenate([clip.speech for clip in clips])], claims=claim)
-        return bool(trials.calibrated(Question.CLAIM, claim)[1][0, 0] < _SAME_BELOW_RATE)
+        others = recogniser.among(np.delete(np.arange(len(recogniser.names)), pair[0]))
+        trials = others.score([np.concatenate([clip.speech for clip in clips])])
+        best = trials.best(1)[0]
+        return bool(best.item() == pair[1] and trials.calibrated(Question.OPEN, best)[1].item() < _SAME_BELOW_RATE)
 
     pairs = sorted(suspects, key=suspects.__getitem__, reverse=True)[:_MOST_SUSPECTS]
     found = [pair for pair, same in zip(pairs, ordered_map(is_one_voice, pairs), strict=True) if same]

@@ -37,12 +37,13 @@ def upgrade(database: Database) -> None:
         return
     try:
         while not _upgraded(database):
-            _log.info("%s: it was changed meanwhile", database.name)
+            continue
     except VoxfactorError as error:
         _log.warning("%s: it keeps the models of release 0.1 for now (%s)", database.name, error.cause)
 
 
 def _upgraded(database: Database) -> bool:
+    """False if another process wrote to it meanwhile."""
     with tables(database) as view:
         if not (settings := renewed(view)):  # by another process
             return True

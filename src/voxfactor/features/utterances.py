@@ -27,7 +27,7 @@ _HELD_SAMPLES = 2**17  # so that a short clip is analysed in one call
 
 @dataclass(frozen=True, eq=False)
 class Utterance:
-    """The features of a clip's speech. Of a long clip they are a sample, which stands for `n_frames`."""
+    """The features of a clip's `n_frames` of speech: a sample if they are many, and its other sounds if too few."""
 
     speech: Array
     n_frames: int
@@ -91,7 +91,7 @@ class _Analysis:
             return NoSpeechError(f"too short: {seconds:.3f} s of audio, and a clip needs {_SHORTEST_CLIP_SECONDS} s")
         if sample.n_frames < _FEWEST_SPEECH_FRAMES or not self._audible:
             return NoSpeechError(f"no speech found in {seconds:.1f} s of audio")
-        return Utterance(sample.frames, sample.n_frames)
+        return Utterance(sample.frames, self._speech.n_frames)
 
 
 def utterance_of(

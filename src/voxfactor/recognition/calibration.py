@@ -30,7 +30,7 @@ def leaders_of(fused: Array, n_enrolled: int) -> Array:
 
 
 def regressors(fusion: Fusion, scores: Scores, chosen: Array, leaders: Array, n_enrolled: int) -> Array:
-    """What the log odds of the `chosen` speakers, (n, C), are linear in: (n, C, 15).
+    """What the log odds of the `chosen` speakers, (n, C), are linear in: (n, C, 16).
 
     They are the speaker's lead over the rivals; the fused score and the mixtures' part of it; those two and the rivals'
     mean, times a weight that grows with their number; what that mean owes to their being the best of many; and then the
@@ -63,10 +63,10 @@ def prior_odds(question: Question, n_enrolled: int) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """`odds`, (3, 15), has a logistic regression for each question.
+    """`odds`, (3, 16), has a logistic regression for each question.
 
-    `thresholds`, (2, 9), is for OPEN and CLAIM. Impostors pass given log odds at a rate whose own log odds are linear
-    in those, and in the last eight regressors.
+    `thresholds`, (2, 10), is for OPEN and CLAIM. Impostors pass given log odds at a rate whose own log odds are linear
+    in those, and in the last nine regressors.
     """
 
     fusion: Fusion

@@ -13,7 +13,8 @@ from voxfactor.backends.plda import PldaBackend
 from voxfactor.backends.protocol import TUNED, Backend, voiceprint_rows
 from voxfactor.errors import DatabaseError, ModelFileError
 from voxfactor.features.bands import Band
-from voxfactor.features.quality import quality_of, top_hertz, wide_share
+from voxfactor.features.detector import FULL_HERTZ
+from voxfactor.features.quality import is_voice, quality_of, top_hertz, wide_share
 from voxfactor.parallel import single_threaded_blas
 from voxfactor.recognition.fusion import Scores
 
@@ -25,13 +26,16 @@ QUALITY = "quality"
 
 _LEAST_WIDE_FRAMES = 500
 _LIKE_HERTZ = 1000
+# An enrolment that reaches this far counts as whole. Otherwise one dull voice has every clip scored in both bands.
+_DULL_HERTZ = 6000
 
 
 def speech_by_band(clips: Sequence[Array]) -> dict[Band, list[Array]]:
-    """All of a speaker's clips serve the telephone band.
+    """All of a speaker's clips that hold a voice serve the telephone band.
 
     The wide band takes those that are about as wide as the widest few seconds, if it counts at their bandwidth.
     """
+    clips = [*filter(is_voice, clips)] or clips
     tops, lengths = np.array([(top_hertz(speech), len(speech)) for speech in clips]).T
     order = np.argsort(-tops)
     top = tops[order][np.searchsorted(lengths[order].cumsum(), min(_LEAST_WIDE_FRAMES, lengths.sum() / 2))]
@@ -66,6 +70,7 @@ class Enrolled:
         with self._reading():
             self.galleries = {key: each.gallery(voiceprints[key]) for key, each in self.backends.items()}
             self.qualities = voiceprint_rows(voiceprints[QUALITY], 3)
+        self.qualities[self.qualities[:, 1] > _DULL_HERTZ, 1] = FULL_HERTZ
         self.is_wide: Array = wide_share(self.qualities[:, 1]) > 0.5
 
     @property

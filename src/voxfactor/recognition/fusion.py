@@ -10,7 +10,7 @@ from voxfactor.arrays import Array
 from voxfactor.features.bands import Band
 from voxfactor.features.quality import wide_share
 
-N_CONDITIONS = 6
+N_CONDITIONS = 7
 
 _NETWORKS = ("network", "embedding")
 
@@ -38,18 +38,19 @@ class Scores:
 
     @cached_property
     def conditions(self) -> Array:
-        """What every weight depends on, (n, S, 6). Each is held within the range of the calibration trials.
+        """What every weight depends on, (n, S, 7). Each is held within the range of the calibration trials.
 
-        They are 1, the clip's and the enrolment's length, the clip's damage, how far the enrolment's differs from
-        that, and the telephone band's share.
+        They are 1, the clip's and the enrolment's length, the clip's damage, how far the two differ in damage and
+        in bandwidth, and the telephone band's share.
         """
         damage, enrolled_damage = (np.sqrt(each[..., 2].clip(0.1, 3)) for each in (self.clips, self.speakers))
         columns = (
             np.ones(1),
-            np.log(self.clips[..., 0].clip(30, 800) / 200),
+            np.log(self.clips[..., 0].clip(30, 400) / 200),
             np.log(self.speakers[..., 0].clip(200, 15_000) / 1500),
             2 * damage - 1,
             2 * np.abs(damage - enrolled_damage),
+            np.abs(wide_share(self.clips[..., 1], "fbank") - wide_share(self.speakers[..., 1], "fbank")),
             1 - self._wide_shares["fbank"],
         )
         return np.stack(np.broadcast_arrays(*columns), axis=-1)
@@ -70,7 +71,7 @@ class Scores:
 class Fusion:
     """sum_v (weights[v] . conditions) share_v score_v + weights[-1] . conditions, for V `names`.
 
-    It is a log likelihood ratio, which ranks the speakers and feeds the calibration. `weights` is (V + 1, 6).
+    It is a log likelihood ratio, which ranks the speakers and feeds the calibration. `weights` is (V + 1, 7).
     A negative weight, which would rank the likeliest speaker last, counts as 0.
     """
 

@@ -27,7 +27,7 @@ from voxfactor.training.trials import TrialSet
 
 Corpora: TypeAlias = Sequence[Sequence[TrialSet]]
 
-_SIZES = (1, 2, 4, 7, 12, 19, 36)
+_SIZES = (1, 2, 4, 7, 12, 20, 36, 70)
 # A set of trials with the weight 1 gives about this many for each size of database.
 _TRIALS_A_SIZE = 600
 # The rates at which thresholds are fitted, with their weights.
@@ -35,13 +35,16 @@ _RATES = {0.01: 0.1, FALSE_ACCEPT: 1.0, 0.2: 0.3}
 # What it costs, in shares of people missed, that one corpus at one size lets in e times the impostors asked for.
 _EXCESS_COST = 0.2
 _SOFTNESS = 0.1
+_SHORT_FRAMES = 150
+# A smaller group's share of impostors is mostly chance.
+_FEWEST_IMPOSTORS = 300
 
 
 @dataclass(frozen=True, eq=False)
 class _Drawn:
     """Trials of one question: their regressors, whether each is right or is a stranger's, its weight and prior.
 
-    A group is one corpus at one size of database, either as it was recorded or changed.
+    A group is one corpus at one size of database, either as it was recorded or changed, and its short or long clips.
     """
 
     terms: Array
@@ -67,6 +70,7 @@ def _drawn(corpora: Corpora, fusion: Fusion, seed: int) -> dict[Question, _Drawn
 
     def draws(trials: TrialSet, size: int, known: bool, group: int) -> Iterator[tuple[Question, Array]]:
         n_clips, n_speakers = len(trials.truths), trials.scores.speakers.shape[1]
+        groups = 2 * group + (trials.scores.clips[:, 0, 0] > _SHORT_FRAMES)
         for _ in range(n_draws := -(-trials.weight * _TRIALS_A_SIZE // n_clips)):
             order = random.random((n_clips, n_speakers))
             order[np.arange(n_clips), trials.truths] = -1 if known else 2
@@ -77,9 +81,9 @@ def _drawn(corpora: Corpora, fusion: Fusion, seed: int) -> dict[Question, _Drawn
             if known and size > 1:  # half of all false claims are by other people who are enrolled
                 asked += [(Question.CLOSED, best, 1), (Question.CLAIM, first + 1, 1)]
             for question, chosen, share in asked:
-                facts = [not known, share * trials.weight / n_draws / n_clips, prior_odds(question, size), group]
+                facts = [not known, share * trials.weight / n_draws / n_clips, prior_odds(question, size)]
                 terms = regressors(fusion, scores, chosen, leaders, size)[:, 0]
-                yield question, np.c_[terms, known & (chosen == 0), np.tile(facts, (n_clips, 1))]
+                yield question, np.c_[terms, known & (chosen == 0), np.tile(facts, (n_clips, 1)), groups]
 
     parts = [
         part
@@ -113,7 +117,7 @@ def _thresholds(drawn: _Drawn, odds: Array) -> Array:
     terms = drawn.rate_terms(odds)
     targets, shares = terms[drawn.right], drawn.weights[drawn.right] / drawn.weights[drawn.right].sum()
     impostors, groups, weights = (each[drawn.stranger] for each in (terms, drawn.groups, drawn.weights))
-    weights = weights / np.bincount(groups, weights)[groups]
+    weights = weights / np.bincount(groups, weights)[groups] * (np.bincount(groups) >= _FEWEST_IMPOSTORS)[groups]
 
     def objective(line: Array) -> tuple[float, Array]:
         # The steps are soft on the scale of the odds, which the line's own scale must not change.
@@ -162,6 +166,7 @@ def adapted(
             (own.rate_terms(base.odds[question]) @ base.thresholds[question])[own.stranger],
             own.groups[own.stranger],
         )
-        lowest = min(np.quantile(rates[groups == group], FALSE_ACCEPT) for group in np.unique(groups))
+        large = np.flatnonzero(np.bincount(groups) >= _FEWEST_IMPOSTORS)
+        lowest = min((np.quantile(rates[groups == group], FALSE_ACCEPT) for group in large), default=np.inf)
         raised[question, 1] = trust * max(logit(FALSE_ACCEPT) - lowest, 0)
     return {name: replace(each, thresholds=each.thresholds + raised) for name, each in calibrations.items()}

@@ -29,7 +29,7 @@ def minimum(objective: Callable[[Array], tuple[float, Array]], start: Array) -> 
 
 
 def _tying(names: Sequence[str]) -> Array:
-    """From the free numbers to the weights, ((V + 1) 6, P). A back end's bands depend on the conditions alike."""
+    """From the free numbers to the weights, ((V + 1) 7, P). A back end's bands depend on the conditions alike."""
     owners = [
         (name.partition("/")[0].partition("-")[0] if condition else name, condition)
         for name in (*names, "")
