@@ -83,7 +83,7 @@ def test_an_unfamiliar_model_is_calibrated_on_the_speakers_and_saves_errors(camp
         Speakers.open(libri) as builtin,
         Speakers.open(shutil.copy(libri, tmp_path), embedding=tmp_path / "new.onnx") as team,
     ):
-        clips = find_clips(shared / "speech" / "librispeech" / "cross-3s.csv")
+        clips = find_clips(shared / "speech" / "librispeech" / "cross-1s.csv")  # on 3 s there are too few errors
         clips = [clip for index, clip in enumerate(clips) if clip.speaker in team or index % 4 == 0]
         before, after = evaluate(builtin, clips), evaluate(team, clips)
     assert after.n_errors < before.n_errors / 2
